@@ -1,0 +1,97 @@
+"""Numbers and shapes as people pass them. Compiled, because every small draw pays for these."""
+
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
+
+import numbers
+import operator
+
+import numpy as np
+
+from stateless_rng._arrays import as_array
+
+cdef object MAX_ELEMENTS = 2**63 - 1, MIN_SEED = -2**63, UINT64_END = 2**64
+cdef Py_ssize_t MAX_DIMENSIONS = 64
+
+
+cdef object only_item(str name, value):
+    """The Python number in a NumPy scalar, or in an array or tensor of one element."""
+    if not hasattr(value, "shape"):
+        return value
+    array = as_array(name, value)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
+    return array.item()
+
+
+cpdef object whole_number(str name, value):
+    if type(value) is int:
+        return value
+    number = only_item(name, value)
+    if isinstance(number, float):
+        if not number.is_integer():
+            raise ValueError(f"{name} must be a whole number, not {value!r}")
+        if abs(number) > 2.0**53:
+            raise ValueError(f"{name}={value!r} is a float too large to be exact; pass an int")
+        return int(number)
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    return operator.index(number)
+
+
+cpdef double real_number(str name, value) except? -1:
+    if type(value) is float:
+        return value
+    number = value if type(value) is int else only_item(name, value)
+    if type(number) is not int and not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be one real number, not {value!r}")
+    try:
+        return float(number)
+    except OverflowError:
+        raise ValueError(f"{name}={value!r} is too large for a float") from None
+
+
+def is_sequence(value):
+    """Whether a seed or a shape is several numbers rather than one."""
+    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0
+
+
+cpdef tuple checked_shape(shape):
+    if type(shape) is int or (type(shape) is not tuple and not is_sequence(shape)):
+        shape = (shape,)
+    if len(shape) > MAX_DIMENSIONS:
+        raise ValueError(f"shape has {len(shape)} dimensions; the limit is {MAX_DIMENSIONS}")
+    lengths = tuple([whole_number("shape", length) for length in shape])
+    size = 1
+    for length in lengths:
+        if length < 0:
+            raise ValueError(f"shape {lengths} has a negative length")
+        size *= length or 1
+    if size > MAX_ELEMENTS:
+        raise ValueError(f"shape {lengths} has more than 2**63 - 1 elements")
+    return lengths
+
+
+cpdef uint64_t checked_seed(seed) except? 1:
+    """A negative seed is its two's complement, as in PyTorch."""
+    number = whole_number("seed", seed)
+    if not MIN_SEED <= number < UINT64_END:
+        raise ValueError(f"seed must fit 64 bits, from -2**63 to 2**64 - 1, not {number}")
+    return PyLong_AsUnsignedLongLongMask(number)
+
+
+def checked_seeds(seeds):
+    """A new uint64 array."""
+    if getattr(seeds, "ndim", 1) != 1:
+        raise ValueError(f"seed must be one number or a flat sequence, not of shape {seeds.shape}")
+    if hasattr(seeds, "shape"):
+        seeds = as_array("seed", seeds)
+        if seeds.dtype.kind in "iu":
+            return seeds.astype(np.uint64)
+    return np.array([checked_seed(seed) for seed in seeds], np.uint64)
+
+
+cpdef uint64_t checked_offset(offset) except? 1:
+    number = whole_number("offset", offset)
+    if not 0 <= number < UINT64_END or <uint64_t>number % 4:
+        raise ValueError(f"offset must be a multiple of 4 from 0 to 2**64 - 4, not {number}")
+    return number

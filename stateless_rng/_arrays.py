@@ -1,0 +1,88 @@
+"""NumPy views of whatever holds an array: lists, buffers, PyTorch tensors, DLPack exporters."""
+
+import sys
+
+import numpy as np
+
+from stateless_rng._dtypes import numpy_dtype
+from stateless_rng._types import Array, Tensor
+
+
+def is_torch_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _view_of_tensor(name: str, tensor: Tensor) -> Array:
+    torch = sys.modules["torch"]
+    if not tensor.is_cpu:
+        raise ValueError(f"{name} must be on the CPU, not on {tensor.device}")
+    try:
+        if tensor.dtype == torch.bfloat16:  # which NumPy does not know
+            array: Array = tensor.detach().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
+        else:
+            array = (tensor.detach() if tensor.requires_grad else tensor).numpy()
+    except (RuntimeError, TypeError) as error:
+        raise TypeError(f"{name} must be a plain dense tensor: {error}") from None
+    return array
+
+
+def as_array(name: str, value: Tensor) -> Array:
+    """An input as an array, sharing its memory where it has any."""
+    if type(value) is np.ndarray:
+        return value
+    if is_torch_tensor(value):
+        return _view_of_tensor(name, value)
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them first")
+    try:
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} cannot be read as an array on the CPU: {error}") from None
+
+
+def _overlaps_itself(array: Array) -> bool:
+    axes = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    reach, nested = array.itemsize, True
+    for stride, length in axes:
+        nested &= stride >= reach
+        reach += stride * (length - 1)
+    if nested or reach < array.nbytes:
+        return not nested
+    # Interleaved axes: only listing the addresses can tell.
+    addresses = sum(np.ix_(*(stride * np.arange(length) for stride, length in axes)), np.array(0))
+    return bool((np.diff(np.sort(addresses, axis=None)) < array.itemsize).any())
+
+
+def writable_view(name: str, value: Tensor) -> Array:
+    """An output's own memory, in which every element can be given a value of its own."""
+    if isinstance(value, np.ndarray):
+        array = value.view(np.ndarray)
+    elif is_torch_tensor(value):
+        array = _view_of_tensor(name, value)
+    else:
+        try:
+            array = np.asarray(memoryview(value))
+        except (BufferError, TypeError, ValueError):
+            if not hasattr(value, "__dlpack__"):
+                kind = type(value).__name__
+                raise TypeError(f"{name} must be an array or a tensor, not a {kind}") from None
+            try:
+                array = np.from_dlpack(value)
+            except (BufferError, RuntimeError) as error:
+                raise ValueError(f"{name} cannot be written from the CPU: {error}") from None
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    if not array.flags.forc and _overlaps_itself(array):
+        raise ValueError(
+            f"{name} overlaps itself: its shape is {array.shape} and its strides {array.strides}"
+        )
+    return array
+
+
+def mark_written(value: Tensor) -> None:
+    """Tell autograd of a write through a view, so that it cannot use stale saved values."""
+    if is_torch_tensor(value) and not value.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(value)

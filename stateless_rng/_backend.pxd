@@ -1,0 +1,6 @@
+from stateless_rng._core cimport sr_fill
+
+
+# Checks a `device=` argument, and returns what fill_on takes.
+cpdef object checked_device(device)
+cdef int fill_on(device, sr_fill *job) except -1

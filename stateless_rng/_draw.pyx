@@ -1,0 +1,159 @@
+"""What every elementwise draw shares: its tensor, the part wanted, and where that part goes."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from libc.stdint cimport int64_t, uint64_t
+
+from stateless_rng cimport _core
+from stateless_rng._arguments cimport checked_shape
+from stateless_rng._backend cimport checked_device, fill_on
+from stateless_rng._core cimport sr_axis, sr_distribution, sr_fill
+from stateless_rng._cursor cimport Cursor, cursor_at
+
+import numpy as np
+
+from stateless_rng._arrays import mark_written, writable_view
+from stateless_rng._dtypes import dtype_name, numpy_dtype
+from stateless_rng._gpus import gpu_threads
+from stateless_rng._indexing import select
+
+cnp.import_array()
+
+cdef object empty = np.empty
+
+NORMAL = _core.SR_NORMAL
+UNIFORM = _core.SR_UNIFORM
+EXPONENTIAL = _core.SR_EXPONENTIAL
+BERNOULLI = _core.SR_BERNOULLI
+BERNOULLI_EACH = _core.SR_BERNOULLI_EACH
+DROPOUT = _core.SR_DROPOUT
+RANDINT = _core.SR_RANDINT
+
+CORE_DTYPES = {
+    "float32": _core.SR_FLOAT32,
+    "float64": _core.SR_FLOAT64,
+    "float16": _core.SR_FLOAT16,
+    "bfloat16": _core.SR_BFLOAT16,
+    "bool": _core.SR_INT8,
+    "int8": _core.SR_INT8,
+    "uint8": _core.SR_INT8,
+    "int16": _core.SR_INT16,
+    "uint16": _core.SR_INT16,
+    "int32": _core.SR_INT32,
+    "uint32": _core.SR_INT32,
+    "int64": _core.SR_INT64,
+    "uint64": _core.SR_INT64,
+}
+
+
+@cython.final
+cdef class Draw:
+    """One request. Nothing is written, and no offset moves, before `run`."""
+
+    cdef sr_fill job
+    cdef Cursor cursor
+    cdef object device, out, part, seeds
+    cdef readonly tuple shape, part_shape
+    cdef readonly str dtype
+    cdef readonly object target  # the array to fill, once there is one
+
+    def __cinit__(self, shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
+        """The first of `dtypes`, which are those allowed, is the default."""
+        self.shape = self.part_shape = checked_shape(shape)
+        self.cursor = cursor_at(seed, offset)
+        self.seeds = self.cursor.seeds
+        if self.seeds is not None and self.shape[:1] != (len(self.seeds),):
+            raise ValueError(
+                f"seed lists {len(self.seeds)} seeds, but shape {self.shape} needs one for each "
+                "row of its first axis"
+            )
+        self.job.draw.gpu_threads = gpu_threads(gpu)
+        self.job.draw.count = 1
+        for length in self.shape if self.seeds is None else self.shape[1:]:
+            self.job.draw.count *= <uint64_t>length
+        if index is not Ellipsis:
+            self.part = select(self.shape, index)
+            self.part_shape = checked_shape(self.part.shape)
+        self.dtype = dtypes[0] if dtype is None else dtype_name(dtype, dtypes)
+        self.device = checked_device(device)
+        if out is not None:
+            self.accept_out(out, dtypes if dtype is None else (self.dtype,))
+        self.job.draw.dtype = CORE_DTYPES[self.dtype]
+
+    cdef accept_out(self, out, tuple dtypes):
+        self.out = out
+        self.target = writable_view("out", out)
+        self.dtype = dtype_name(self.target.dtype, dtypes, "the dtype of out")
+        if self.target.shape != self.part_shape:
+            raise ValueError(f"out must have shape {self.part_shape}, not {self.target.shape}")
+
+    def drop_from(self, str dtype):
+        """Make this boolean draw the mask of a tensor of that dtype."""
+        self.job.draw.dtype = CORE_DTYPES[dtype]
+
+    def set_range(self, low, uint64_t span):
+        self.job.draw.low = PyLong_AsUnsignedLongLongMask(low)
+        self.job.draw.span = span
+
+    def describe(self, sr_distribution distribution, double first=0, double second=0):
+        """False if the parameters overflow the dtype."""
+        return _core.describe(&self.job.draw, distribution, first, second)
+
+    def offset_step(self):
+        return _core.offset_step(&self.job.draw)
+
+    def run(self, cnp.ndarray chances=None, bint moves_offset=True):
+        """Fill the part. `chances` are its probabilities: contiguous, aligned float32."""
+        if self.target is None:
+            self.allocate()
+        self.lay_out(self.target)
+        if chances is not None:
+            self.job.chances = <float *>cnp.PyArray_DATA(chances)
+        cdef uint64_t step = _core.offset_step(&self.job.draw) if moves_offset else 0
+        cdef uint64_t start = self.cursor.take(step)
+        self.job.draw.origin.block = start // 4
+        try:
+            fill_on(self.device, &self.job)
+        except BaseException:
+            self.cursor.give_back(start, step)
+            raise
+        if self.out is not None:
+            mark_written(self.out)
+            return self.out
+        return self.target[()] if self.part is not None and self.part.is_scalar else self.target
+
+    cdef allocate(self):
+        try:
+            self.target = empty(self.part_shape, numpy_dtype(self.dtype))
+        except ValueError:
+            raise ValueError(f"shape {self.part_shape} is too large for an array") from None
+
+    cdef lay_out(self, cnp.ndarray target):
+        cdef bint seeded_rows = self.seeds is not None
+        cdef int axis, dimensions = len(self.shape)
+        cdef int64_t step = 1
+        cdef cnp.npy_intp *strides = cnp.PyArray_STRIDES(target)
+        cdef sr_axis *axes = &self.job.axes[0 if seeded_rows else 1]
+        self.job.axes[0] = sr_axis(1, 0, 0)
+        self.job.axis_count = dimensions + (not seeded_rows)
+        self.job.first = 0
+        for axis in reversed(range(dimensions)):
+            if self.part is None:
+                axes[axis] = sr_axis(self.shape[axis], step, strides[axis])
+            else:
+                kept, position = self.part.ranges[axis], self.part.positions[axis]
+                axes[axis] = sr_axis(len(kept), 0, 0)
+                if len(kept) > 1:
+                    axes[axis].step = step * kept.step
+                    axes[axis].stride = strides[<int>position]
+                if seeded_rows and axis == 0:
+                    self.seeds = self.seeds[kept.start :: kept.step][: len(kept)].copy()
+                elif kept:
+                    self.job.first += step * kept.start
+            step *= <int64_t>self.shape[axis]
+        self.job.out = <char *>cnp.PyArray_DATA(target)
+        if seeded_rows:
+            self.job.seeds = <uint64_t *>cnp.PyArray_DATA(self.seeds)
+        else:
+            self.job.seeds = &self.cursor.seed

@@ -1,0 +1,57 @@
+"""Dtypes as people name them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from stateless_rng._types import DType
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+INTEGERS = ("int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "bool")
+
+_ALIASES = {
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "single": "float32",
+    "fp32": "float32",
+    "double": "float64",
+    "fp64": "float64",
+    "long": "int64",
+}
+
+
+@functools.cache
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # slow to import, and most programs never need it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _name_of(dtype: DType) -> str:
+    if isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        name = str(dtype).strip().lower().rpartition(".")[2]
+        if name in ("float", "int"):
+            raise ValueError(
+                f"dtype {dtype!r} is {name}32 in PyTorch but {name}64 in NumPy; say which"
+            )
+        name = _ALIASES.get(name, name)
+        if name in FLOATS + INTEGERS:
+            return name
+    resolved = np.dtype(dtype)
+    return resolved.name if resolved.isnative else f"byte-swapped {resolved.name}"
+
+
+def dtype_name(dtype: DType, allowed: tuple[str, ...], argument: str = "dtype") -> str:
+    """The NumPy name of a dtype, which must be one of `allowed`."""
+    try:
+        name = _name_of(dtype)
+    except (TypeError, SyntaxError):  # NumPy parses some strings as Python
+        name = repr(dtype)
+    if name not in allowed:
+        raise ValueError(f"{argument} must be one of {', '.join(allowed)}, not {name}")
+    return name
