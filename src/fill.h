@@ -11,6 +11,29 @@ typedef struct {
     int64_t stride; // between neighbours, in bytes of the output
 } sr_axis;
 
+// Where one position of a part lies. `element` and `byte` count from the part's first.
+typedef struct {
+    uint64_t seed_index, element;
+    int64_t byte;
+    uint64_t left_in_row;
+} sr_spot;
+
+// Positions count in C order.
+SR_INLINE sr_spot spot_at(const sr_axis *axes, int axis_count, uint64_t position) {
+    sr_spot spot = {0, 0, 0, axes[axis_count - 1].length};
+    for (int i = axis_count - 1; i > 0 && position; i--) {
+        uint64_t index = position % axes[i].length;
+        position /= axes[i].length;
+        spot.element += index * axes[i].step;
+        spot.byte += (int64_t)index * axes[i].stride;
+        if (i == axis_count - 1)
+            spot.left_in_row -= index;
+    }
+    spot.seed_index = position;
+    spot.byte += (int64_t)position * axes[0].stride;
+    return spot;
+}
+
 typedef struct {
     sr_draw draw;
 
@@ -41,9 +64,11 @@ typedef enum {
     SR_WORDS,
 } sr_distribution;
 
+#ifndef SR_NO_DOUBLE
 // Completes a draw that has its dtype, count and gpu_threads, and is otherwise zero or as noted
 // above. Returns false if the parameters, rounded to the dtype, overflow.
 bool sr_describe(sr_draw *draw, sr_distribution distribution, double first, double second);
+#endif
 
 // How far a described draw moves PyTorch's offset, modulo 2^64.
 uint64_t sr_offset_step(const sr_draw *draw);

@@ -24,6 +24,8 @@
 #include "lanes/avx2.h"
 #elif defined(SR_ISA_neon)
 #include "lanes/neon.h"
+#elif defined(SR_ISA_simt)
+#include "lanes/simt.h"
 #else
 #include "lanes/scalar.h"
 #endif

@@ -316,25 +316,14 @@ static void fill_run(walker *walk, run rest) {
 // The run from one position of the part, counted in C order, to the end of its row.
 static run run_at(const sr_fill *fill, uint64_t position) {
     sr_axis inner = fill->axes[fill->axis_count - 1];
-    run row = {0,
-               fill->first,
-               inner.length,
-               inner.step,
-               fill->out,
-               inner.stride,
-               fill->chances ? fill->chances + position : NULL};
-    for (int i = fill->axis_count - 1; i > 0 && position; i--) {
-        sr_axis axis = fill->axes[i];
-        uint64_t index = position % axis.length;
-        position /= axis.length;
-        row.start += index * axis.step;
-        row.out += (int64_t)index * axis.stride;
-        if (i == fill->axis_count - 1)
-            row.count -= index;
-    }
-    row.seed = fill->seeds[position];
-    row.out += (int64_t)position * fill->axes[0].stride;
-    return row;
+    sr_spot spot = spot_at(fill->axes, fill->axis_count, position);
+    return (run){.seed = fill->seeds[spot.seed_index],
+                 .start = fill->first + spot.element,
+                 .count = spot.left_in_row,
+                 .step = inner.step,
+                 .out = fill->out + spot.byte,
+                 .stride = inner.stride,
+                 .chances = fill->chances ? fill->chances + position : NULL};
 }
 
 SR_KERNEL(fill) {

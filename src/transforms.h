@@ -17,10 +17,11 @@ typedef struct {
     char *values[2];
 } sr_tile;
 
-// The last rounding of a float32 value. Its operands and result, unlike all others, can be
-// subnormal, so a device that flushes those supplies its own.
+// The last rounding of a float32 value, and comparing the result. Only these meet subnormals, so a
+// device that flushes those supplies its own.
 #ifndef scale_and_shift32
 #define scale_and_shift32 fma32
+#define equal_mask32(a, b) MASK32((a) == (b))
 #endif
 
 // Box-Muller's radius, times the sine's scale.
@@ -106,7 +107,7 @@ SR_STAGE void uniform32(const sr_draw *draw, const uint32_t *words, size_t n, ch
     f32v high = splat_bits32(draw->bound);
     FOR_LANES (i, n) {
         f32v value = scale_and_shift32(unit32(load_u32(words + i)), range, low);
-        store_f32(out + 4 * i, select_f32(MASK32(value == high), low, value));
+        store_f32(out + 4 * i, select_f32(equal_mask32(value, high), low, value));
     }
 }
 

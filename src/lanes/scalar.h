@@ -31,8 +31,10 @@ SR_INLINE i32v float_to_signed(f32v value) { return (i32v)value; }
 SR_INLINE f32v unsigned_to_float(u32v value) { return (f32v)value; }
 SR_INLINE u32v lane_numbers(void) { return 0; }
 
+#ifndef SR_ISA_simt
 SR_INLINE f32v fma32(f32v a, f32v b, f32v c) { return __builtin_fmaf(a, b, c); }
 SR_INLINE f32v sqrt32(f32v value) { return __builtin_sqrtf(value); }
+#endif
 
 SR_INLINE void multiply_wide(u32v a, u32v b, u32v *high, u32v *low) {
     uint64_t product = (uint64_t)a * b;
