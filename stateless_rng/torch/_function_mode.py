@@ -1,0 +1,180 @@
+# mypy: allow-untyped-calls
+"""The upper mode: it sees each call before PyTorch picks the CPU's way of doing it.
+
+Below it, dropout, attention with dropout and RNN dropout all look like bernoulli_, though a GPU
+has a different kernel for each.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch._C import (
+    _get_dispatch_stack_at,
+    _len_torch_dispatch_stack,
+    _pop_torch_dispatch_stack,
+    _push_on_torch_dispatch_stack,
+)
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.overrides import TorchFunctionMode
+
+from stateless_rng.torch._dispatch_mode import (
+    DrawMode,
+    is_cpu_data,
+    may_draw,
+    named_arguments,
+    never_compiled,
+    switched_off,
+)
+from stateless_rng.torch._errors import cannot_reproduce
+
+Function = Callable[..., Any]
+Handler = Callable[["CallMode", Function, Any, dict[str, Any]], Any]
+
+
+class CallMode(TorchFunctionMode):
+    def __init__(self, draws: DrawMode) -> None:
+        self.draws = draws
+
+    @never_compiled
+    def __torch_function__(
+        self, func: Function, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return _handler_for(func)(self, func, args, kwargs or {})
+
+    def reproduces(self, tensor: torch.Tensor) -> bool:
+        return is_cpu_data(tensor) and self.draws.scope.takes_draws()
+
+
+def _call(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    return func(*args, **kwargs)
+
+
+def _call_past_lower_mode(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """For calls that cannot draw. A dispatch mode is several times as slow as this one."""
+    depth = _len_torch_dispatch_stack()
+    if depth == 0 or _get_dispatch_stack_at(depth - 1) is not mode.draws:
+        return func(*args, **kwargs)
+    _pop_torch_dispatch_stack(None)
+    try:
+        return func(*args, **kwargs)
+    finally:
+        _push_on_torch_dispatch_stack(mode.draws)
+
+
+_NO_OVERRIDES = dict.fromkeys(
+    ["has_torch_function", "has_torch_function_unary", "has_torch_function_variadic"],
+    lambda *_: False,
+)
+
+
+def _look_inside(mode: CallMode, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Run a Python function with this mode still on, which PyTorch would turn off inside it.
+
+    The copy does not hand itself to the mode again. torch.overrides.redispatch_function does the
+    same, but only in the newest PyTorch.
+    """
+    scope = func.__globals__ | _NO_OVERRIDES
+    body = FunctionType(func.__code__, scope, None, func.__defaults__, func.__closure__)
+    body.__kwdefaults__ = func.__kwdefaults__
+    with mode:
+        return body(*args, **kwargs)
+
+
+def _allow_bernoulli(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    before, mode.draws.expects_bernoulli = mode.draws.expects_bernoulli, True
+    try:
+        return func(*args, **kwargs)
+    finally:
+        mode.draws.expects_bernoulli = before
+
+
+def _fuse_dropout(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """at::dropout's choice for a CUDA tensor. Its other cases draw nothing."""
+    arguments = named_arguments(torch.ops.aten.dropout.default, args, kwargs)
+    tensor, p = arguments["input"], arguments["p"]
+    if arguments["train"] and 0 < p < 1 and tensor.numel() > 0 and mode.reproduces(tensor):
+        return _allow_bernoulli(mode, torch.native_dropout, (tensor, p, True), {})[0]
+    return func(*args, **kwargs)
+
+
+def _check_attention(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    operator = torch.ops.aten.scaled_dot_product_attention.default
+    arguments = named_arguments(operator, args, kwargs)
+    if switched_off(arguments):
+        return _call_past_lower_mode(mode, func, args, kwargs)
+    if mode.reproduces(arguments["query"]):
+        raise cannot_reproduce(
+            f"scaled_dot_product_attention with dropout_p={arguments['dropout_p']}",
+            "Use unfused attention in both runs (need_weights=True in nn.MultiheadAttention, "
+            'attn_implementation="eager" in Transformers), or no attention dropout. ',
+        )
+    return func(*args, **kwargs)
+
+
+def _check_rnn(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    """cuDNN seeds its dropout from the generator even where one layer leaves nothing to drop."""
+    overloads = getattr(torch.ops.aten, _name(func))
+    packed = "batch_sizes" in kwargs or (len(args) > 3 and not isinstance(args[3], bool))
+    arguments = named_arguments(overloads.data if packed else overloads.input, args, kwargs)
+    if not switched_off(arguments) and mode.reproduces(arguments["data" if packed else "input"]):
+        raise cannot_reproduce(
+            f"{_name(func)} with dropout={arguments['dropout']}",
+            "Use single layers with nn.Dropout between them in both runs. ",
+        )
+    return func(*args, **kwargs)
+
+
+_OPERATOR_HANDLERS: dict[str, Handler] = {
+    "dropout": _fuse_dropout,
+    "scaled_dot_product_attention": _check_attention,
+    **dict.fromkeys(["lstm", "gru", "rnn_tanh", "rnn_relu"], _check_rnn),
+    **{
+        name + suffix: _allow_bernoulli
+        for name in ["bernoulli", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"]
+        for suffix in ["", "_"]
+    },
+    "dropout_": _allow_bernoulli,
+    "native_dropout": _allow_bernoulli,  # Its vmap rule calls bernoulli_, on a GPU too.
+}
+
+# A backward pass runs checkpointed code and hooks.
+_BACKWARD = [torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad]
+_UNFUSED = [F.dropout1d, F.dropout2d, F.dropout3d, F.alpha_dropout, F.feature_alpha_dropout]
+# Listed for speed alone.
+_ACTIVATIONS = [F.relu, F.silu, F.softmax, F.log_softmax]
+_NORMS = [F.layer_norm, F.group_norm, F.batch_norm, F.rms_norm]
+_OTHER_LAYERS = [F.embedding, F.max_pool2d, F.interpolate, F.pad, F.cross_entropy, F.mse_loss]
+
+_PYTHON_HANDLERS: dict[object, Handler] = {
+    **dict.fromkeys([*_BACKWARD, F.dropout, F.multi_head_attention_forward], _look_inside),
+    **dict.fromkeys(_UNFUSED, _allow_bernoulli),
+    **dict.fromkeys([*_ACTIVATIONS, *_NORMS, *_OTHER_LAYERS], _call_past_lower_mode),
+}
+
+
+def _name(func: Function) -> str:
+    """An overload is called "lstm.input"."""
+    return str(getattr(func, "__name__", "")).partition(".")[0]
+
+
+@functools.lru_cache(maxsize=4096)
+def _handler_for(func: Function) -> Handler:
+    if inspect.isfunction(func):
+        return _PYTHON_HANDLERS.get(func, _call)
+    if isinstance(func, OpOverload | OpOverloadPacket) and not str(func).startswith("aten."):
+        return _call
+    name = _name(func)
+    if name in _OPERATOR_HANDLERS:
+        return _OPERATOR_HANDLERS[name]
+    if name.startswith("__"):  # Attributes, indexing and arithmetic.
+        return _call_past_lower_mode
+    overloads = getattr(torch.ops.aten, name, None)
+    if not isinstance(overloads, OpOverloadPacket):
+        return _call
+    draws = any(may_draw(getattr(overloads, overload)) for overload in overloads.overloads())
+    return _call if draws else _call_past_lower_mode
