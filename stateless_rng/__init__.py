@@ -11,6 +11,7 @@ from stateless_rng._elementwise import (
     randint,
     uniform,
 )
+from stateless_rng._ema import ExponentialMovingAverage
 from stateless_rng._gpus import GPUS
 from stateless_rng._threads import get_num_threads, set_num_threads
 
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "GPUS",
     "CudaGenerator",
+    "ExponentialMovingAverage",
     "bernoulli",
     "dropout_mask",
     "exponential",

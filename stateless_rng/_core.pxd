@@ -60,6 +60,7 @@ cdef extern from "threads.h" nogil:
     ctypedef struct sr_kernels:
         const char *isa
         sr_kernel fill
+        sr_kernel ema
 
     uint64_t SR_THREAD_WORK
     uint64_t sr_count_tasks(uint64_t work, int *threads)

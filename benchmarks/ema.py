@@ -1,0 +1,123 @@
+"""Times one moving-average update beside NumPy, PyTorch and a plain copy of the same bytes.
+
+python benchmarks/ema.py [WORD ...]   runs the cases whose titles have all these words
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+import stateless_rng as sr
+
+DECAY = 0.999
+ROUNDS = 9
+SECONDS_PER_SAMPLE = 0.02
+
+Update = Callable[[], object]
+
+
+def median_seconds(updates: dict[str, Update]) -> dict[str, float]:
+    """The contenders take turns, so that a noisy moment does not fall on one alone."""
+    samples: dict[str, list[float]] = {label: [] for label in updates}
+    for _ in range(ROUNDS):
+        for label, update in updates.items():
+            threads = 2 if "2 threads" in label else 1
+            sr.set_num_threads(threads)
+            torch.set_num_threads(threads)
+            update()
+            calls, start = 0, time.perf_counter()
+            while (elapsed := time.perf_counter() - start) < SECONDS_PER_SAMPLE:
+                update()
+                calls += 1
+            samples[label].append(elapsed / calls)
+    return {label: float(np.median(times)) for label, times in samples.items()}
+
+
+def ours(variables: object) -> Update:
+    ema = sr.ExponentialMovingAverage(DECAY)
+    return lambda: ema.compute_for_variables(variables)
+
+
+def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> dict[str, Update]:
+    arrays = [sr.normal(size * step, seed, dtype=dtype)[::step] for seed in range(count)]
+    tensors = [torch.from_numpy(array) for array in arrays]
+    shadows = [array.astype(np.promote_types(dtype, "float32")) for array in arrays]
+    shadow_tensors = [torch.from_numpy(shadow) for shadow in shadows]
+
+    def numpy_expression() -> None:
+        for shadow, array in zip(shadows, arrays, strict=True):
+            shadow -= (1 - DECAY) * (shadow - array)
+
+    def plain_copy() -> None:
+        for shadow, array in zip(shadows, arrays, strict=True):
+            shadow[...] = array
+
+    def lerp() -> None:
+        wide = [tensor.float() for tensor in tensors] if dtype == "float16" else tensors
+        torch._foreach_lerp_(shadow_tensors, wide, 1 - DECAY)
+
+    from_arrays = ours({f"w{i}": array for i, array in enumerate(arrays)})
+    return {
+        "stateless_rng, arrays": from_arrays,
+        "stateless_rng, tensors": ours({f"w{i}": tensor for i, tensor in enumerate(tensors)}),
+        "NumPy expression": numpy_expression,
+        "torch._foreach_lerp_": lerp,
+        "plain copy": plain_copy,
+        "stateless_rng, 2 threads": from_arrays,
+        "torch._foreach_lerp_, 2 threads": lerp,
+    }
+
+
+def on_module(layers: int, width: int) -> dict[str, Update]:
+    model = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(layers)))
+    averaged = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(DECAY))
+    parameters = [parameter.detach() for parameter in model.parameters()]
+    shadows = [parameter.clone() for parameter in parameters]
+    return {
+        "stateless_rng, module": ours(model),
+        "AveragedModel": lambda: averaged.update_parameters(model),
+        "torch._foreach_lerp_, lists at hand": lambda: torch._foreach_lerp_(
+            shadows, parameters, 1 - DECAY
+        ),
+    }
+
+
+def on_number() -> dict[str, Update]:
+    ema = sr.ExponentialMovingAverage(DECAY, zero_debias=True)
+    shadow, loss = torch.zeros(()), torch.ones(())
+    return {
+        "stateless_rng, float": lambda: ema.compute_for_values({"float": 0.5}),
+        "stateless_rng, tensor": lambda: ema.compute_for_values({"tensor": loss}),
+        "Tensor.lerp_": lambda: shadow.lerp_(loss, 1 - DECAY),
+    }
+
+
+def cases() -> Iterator[tuple[str, Callable[[], dict[str, Update]]]]:
+    yield "1 x 16M float32", lambda: on_arrays(1, 16_000_000)
+    yield "300 x 4096 float32", lambda: on_arrays(300, 4096)
+    yield "300 x 16 float32", lambda: on_arrays(300, 16)
+    yield "1 x 16M float16", lambda: on_arrays(1, 16_000_000, "float16")
+    yield "1 x 8M float64", lambda: on_arrays(1, 8_000_000, "float64")
+    yield "1 x 8M float32, strided", lambda: on_arrays(1, 8_000_000, step=2)
+    yield "module of 150 Linear(64, 64)", lambda: on_module(150, 64)
+    yield "module of 24 Linear(1024, 1024)", lambda: on_module(24, 1024)
+    yield "one loss", on_number
+
+
+def main() -> None:
+    print(f"{sr.instruction_set()}, NumPy {np.__version__}, PyTorch {torch.__version__}")
+    for title, make_updates in cases():
+        if all(word in title for word in sys.argv[1:]):
+            seconds = median_seconds(make_updates())
+            first = next(iter(seconds.values()))
+            print(f"\n{title}")
+            for label, taken in seconds.items():
+                print(f"  {label:<36}{taken * 1e6:>11.1f} us{taken / first:>8.2f}x")
+
+
+if __name__ == "__main__":
+    main()

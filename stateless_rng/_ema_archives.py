@@ -1,0 +1,102 @@
+"""Named arrays and one text, the manifest, in a safetensors or .npz file."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stateless_rng._dtypes import numpy_dtype
+from stateless_rng._files import atomic_write
+from stateless_rng._types import Array
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+MANIFEST = "stateless_rng.ExponentialMovingAverage"
+RESERVED_KEYS = (MANIFEST, "__metadata__")
+
+
+class Archive(NamedTuple):
+    manifest: str | None
+    keys: set[str]
+    read: Callable[[str], Array]
+
+
+def _write_npz(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None:
+    import zipfile
+
+    # np.savez would take an array named "file" for its own argument.
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in {**arrays, MANIFEST: np.array(manifest.encode())}.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def _open_npz(path: str) -> Iterator[Archive]:
+    import zipfile
+
+    def read(key: str) -> Array:
+        with archive.open(f"{key}.npy") as member:
+            array: Array = np.lib.format.read_array(member, allow_pickle=False)
+        return array
+
+    with zipfile.ZipFile(path) as archive:
+        keys = {name.removesuffix(".npy") for name in archive.namelist()}
+        yield Archive(read(MANIFEST).item().decode() if MANIFEST in keys else None, keys, read)
+
+
+def _write_safetensors(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None:
+    import safetensors.numpy
+
+    file.write(safetensors.numpy.save(arrays, {MANIFEST: manifest}))
+
+
+@contextlib.contextmanager
+def _open_safetensors(path: str) -> Iterator[Archive]:
+    import safetensors
+
+    def read(key: str) -> Array:
+        if archive.get_slice(key).get_dtype() == "BF16":
+            numpy_dtype("bfloat16")  # teaches NumPy the name
+        array: Array = archive.get_tensor(key)
+        return array
+
+    with safetensors.safe_open(path, "numpy") as archive:
+        yield Archive((archive.metadata() or {}).get(MANIFEST), set(archive.keys()), read)
+
+
+def is_npz(path: Path) -> bool:
+    name = os.fsdecode(path)
+    if not name.lower().endswith((".npz", ".safetensors")):
+        raise ValueError(f"a checkpoint's name must end in .safetensors or .npz, not {name!r}")
+    return name.lower().endswith(".npz")
+
+
+def write_archive(path: Path, arrays: dict[str, Array], manifest: str) -> None:
+    """The arrays must be C-contiguous."""
+    write = _write_npz if is_npz(path) else _write_safetensors
+    with atomic_write(os.fsdecode(path)) as file:
+        write(file, arrays, manifest)
+
+
+@contextlib.contextmanager
+def reporting_damage(what: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # the parsers raise a dozen kinds
+        raise ValueError(f"{what} is damaged: {error}") from error
+
+
+@contextlib.contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    name = os.fsdecode(path)
+    opener = _open_npz if is_npz(name) else _open_safetensors
+    open(name, "rb").close()  # a missing file is an OSError, not damage
+    with contextlib.ExitStack() as stack:
+        with reporting_damage(f"checkpoint {name!r}"):
+            archive = stack.enter_context(opener(name))
+        yield archive

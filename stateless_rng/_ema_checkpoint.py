@@ -1,0 +1,138 @@
+"""Checkpoints: averages under their shadow names, and variables under their own.
+
+The manifest is the state as JSON, with a key and a checksum in place of each array.
+"""
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stateless_rng._arrays import as_array
+from stateless_rng._dtypes import FLOATS, INTEGERS
+from stateless_rng._ema_archives import (
+    RESERVED_KEYS,
+    Archive,
+    Path,
+    is_npz,
+    open_archive,
+    reporting_damage,
+    write_archive,
+)
+from stateless_rng._ema_state import check_version
+from stateless_rng._types import Array, Tensor
+
+LONGEST_KEY = 4096
+
+
+def shadow_name(name: str, ema_name: str) -> str:
+    return f"{name}/{ema_name}"
+
+
+def storable(name: str, variable: Tensor) -> Array:
+    array = as_array(f"variable {name!r}", variable)
+    if array.dtype.name not in (*FLOATS, *INTEGERS, "complex64"):
+        raise TypeError(f"variable {name!r} is {array.dtype}, which a checkpoint cannot hold")
+    return array
+
+
+def _array_checksum(array: Array) -> int:
+    described = zlib.crc32(f"{array.dtype.name}{array.shape}".encode())
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data, described)
+
+
+def _manifest_checksum(manifest: dict[str, Any]) -> int:
+    import json
+
+    return zlib.crc32(json.dumps(manifest | {"checksum": None}, sort_keys=True).encode())
+
+
+def write_checkpoint(path: Path, state: dict[str, Any], variables: dict[str, Array]) -> None:
+    """`state` is used up."""
+    import json
+
+    arrays: dict[str, Array] = {}
+    keeps_bfloat16 = not is_npz(path)
+
+    def store(name: str, array: Array) -> dict[str, Any]:
+        key = "".join(c if c.isprintable() and c != "\\" else "_" for c in name[:LONGEST_KEY])
+        while key in arrays or key in RESERVED_KEYS:
+            key += "_"
+        widen = array.dtype.name == "bfloat16" and not keeps_bfloat16
+        # A copy, so that another thread cannot change it between the checksum and the write.
+        arrays[key] = array.astype(np.float32 if widen else array.dtype.newbyteorder("="), "C")
+        return {"key": key, "checksum": _array_checksum(arrays[key])}
+
+    for name, entry in state["entries"].items():
+        entry["average"] = store(shadow_name(name, state["name"]), entry["average"])
+    state["variables"] = {name: store(name, array) for name, array in variables.items()}
+    state["checksum"] = _manifest_checksum(state)
+    write_archive(path, arrays, json.dumps(state))
+
+
+class Checkpoint:
+    """An open checkpoint. One from another program has no manifest, and goes by its keys alone."""
+
+    def __init__(self, label: str, archive: Archive, ema_name: str) -> None:
+        import json
+
+        self.label, self._archive = label, archive
+        self._manifest: dict[str, Any] | None = None
+        # Where to find the average of each name, and what else is stored under each name.
+        self._averages: dict[str, dict[str, Any]]
+        self._others: dict[str, dict[str, Any]]
+        if archive.manifest is None:
+            suffix = shadow_name("", ema_name)
+            self._others = {key: {"key": key} for key in archive.keys}
+            self._averages = {
+                key.removesuffix(suffix): place
+                for key, place in self._others.items()
+                if key.endswith(suffix)
+            }
+            return
+        with reporting_damage(f"the manifest of {label}"):
+            manifest = dict(json.loads(archive.manifest))
+        check_version(label, manifest)
+        if manifest.get("checksum") != _manifest_checksum(manifest):
+            raise ValueError(f"the manifest of {label} is damaged: its checksum does not match")
+        self._manifest = manifest
+        entries = manifest["entries"]
+        self._averages = {name: e["average"] for name, e in entries.items() if not e["is_value"]}
+        self._others = {
+            shadow_name(name, manifest["name"]): entry["average"] for name, entry in entries.items()
+        } | manifest["variables"]
+
+    def _read(self, place: dict[str, Any]) -> Array:
+        key = place["key"]
+        with reporting_damage(f"entry {key!r} of {self.label}"):
+            if key not in self._archive.keys:
+                raise ValueError("it is missing")
+            array = self._archive.read(key)
+            if "checksum" in place and _array_checksum(array) != place["checksum"]:
+                raise ValueError("its checksum does not match")
+        return array
+
+    def average(self, name: str) -> Array | None:
+        return self._read(self._averages[name]) if name in self._averages else None
+
+    def stored(self, name: str) -> Array | None:
+        """What is stored under this very name, be it a variable's or a shadow's."""
+        return self._read(self._others[name]) if name in self._others else None
+
+    def state(self) -> dict[str, Any]:
+        if self._manifest is None:
+            raise ValueError(f"{self.label} has no manifest: save() did not write it")
+        entries = {
+            name: entry | {"average": self._read(entry["average"])}
+            for name, entry in self._manifest["entries"].items()
+        }
+        return self._manifest | {"entries": entries}
+
+
+@contextlib.contextmanager
+def open_checkpoint(path: Path, ema_name: str) -> Iterator[Checkpoint]:
+    with open_archive(path) as archive:
+        yield Checkpoint(f"checkpoint {os.fsdecode(path)!r}", archive, ema_name)

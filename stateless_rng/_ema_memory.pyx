@@ -1,0 +1,90 @@
+"""Where an array or a tensor keeps its elements, asked fast enough for every update."""
+
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+
+import sys
+
+from stateless_rng._arrays import is_torch_tensor
+
+cnp.import_array()
+
+cdef enum:
+    MAX_AXES = 64
+
+
+# As much of DLPack's C exchange interface, version 1, as describes a tensor without owning it.
+cdef struct DLTensor:
+    void *data
+    int32_t device_type
+    int32_t device_id
+    int32_t ndim
+    uint32_t dtype
+    int64_t *shape
+    int64_t *strides
+    uint64_t byte_offset
+
+
+cdef struct DLPackExchange:
+    uint32_t major_version
+    uint32_t minor_version
+    void *unused[4]
+    int (*describe)(object tensor, DLTensor *description) except -1
+
+
+cdef const DLPackExchange *exchange = NULL
+# Subclasses of these may override what the interface would bypass.
+cdef object tensor_type = None, parameter_type = None
+
+
+cdef int find_exchange() except -1:
+    global exchange, tensor_type, parameter_type
+    cdef const DLPackExchange *found
+    torch = sys.modules["torch"]
+    capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
+        found = <const DLPackExchange *>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+        if found.major_version == 1 and found.describe != NULL:
+            exchange = found
+    tensor_type, parameter_type = torch.Tensor, torch.nn.Parameter
+    return 0
+
+
+cdef object exchanged_placement(tensor):
+    cdef DLTensor described
+    cdef int64_t words[3 + 2 * MAX_AXES]
+    cdef int axis
+    exchange.describe(tensor, &described)
+    if described.ndim > MAX_AXES or (described.ndim and described.strides == NULL):
+        return None
+    words[0] = <uintptr_t>described.data + described.byte_offset
+    words[1] = described.device_type
+    words[2] = described.dtype
+    for axis in range(described.ndim):
+        words[3 + 2 * axis] = described.shape[axis]
+        words[4 + 2 * axis] = described.strides[axis]
+    return PyBytes_FromStringAndSize(<char *>words, 8 * (3 + 2 * described.ndim))
+
+
+cpdef object placement(value):
+    """A key that is equal for two arrays, or two tensors, that are the very same elements.
+
+    None for what has no memory of its own to show.
+    """
+    kind = type(value)
+    try:
+        if exchange != NULL and (kind is parameter_type or kind is tensor_type):
+            return exchanged_placement(value)
+        if cnp.PyArray_Check(value):
+            return <uintptr_t>cnp.PyArray_DATA(value), value.shape, value.strides, value.dtype
+        if kind is not parameter_type and kind is not tensor_type:
+            if not is_torch_tensor(value):
+                return None
+            if tensor_type is None:
+                find_exchange()
+                return placement(value)
+        return value.data_ptr(), value.shape, value.stride(), value.dtype, value.is_cpu
+    except (BufferError, RuntimeError, ValueError):  # sparse, lazy, or without a device
+        return None
