@@ -4,17 +4,11 @@
 #include "fill.h"
 #include "float_mode.h"
 #include "layout.h"
+#include "math/float32.h"
 #include "store.h"
 
 static float round_to(sr_dtype dtype, float value) {
-    if (dtype == SR_BFLOAT16)
-        return as_float((uint32_t)bfloat16_from_bits(float_bits(value)) << 16);
-    if (dtype == SR_FLOAT16) {
-        uint16_t half;
-        store_float16(&half, value);
-        return load_float16(&half);
-    }
-    return value;
+    return dtype == SR_FLOAT32 ? value : round_to_narrow(dtype, value);
 }
 
 // Returns whether all three are finite.
@@ -104,8 +98,8 @@ SR_STAGE bool describe(sr_draw *draw, sr_distribution distribution, double first
         set_dropout(draw, first);
         break;
     case SR_RANDINT:
-        draw->transform = draw->span >= 1 << 28 ? SR_MODULO64 : SR_MODULO32;
-        draw->span_inverse = UINT64_MAX / draw->span;
+        draw->transform = draw->span - 1 < (1 << 28) - 1 ? SR_MODULO32 : SR_MODULO64;
+        draw->span_inverse = draw->span ? UINT64_MAX / draw->span : 0;
         break;
     case SR_NUMPY_NORMAL:
         draw->transform = wide ? SR_NORMAL64 : SR_NORMAL32;

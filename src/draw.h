@@ -56,7 +56,7 @@ typedef struct {
     // Real parameters, as bit patterns of the transform's precision: a device has no double.
     // A value is fma(x * gain, scale, shift); gain lets NumPy's draws round the product.
     uint64_t gain, scale, shift, bound;
-    // Integer parameters: a value is low + word % span.
+    // Integer parameters: a value is low + word % span, where a span of 0 stands for 2^64.
     uint64_t low, span, span_inverse;
 } sr_draw;
 

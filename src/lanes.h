@@ -51,6 +51,12 @@ DEFINE_ACCESS(u32v, u32)
 DEFINE_ACCESS(f32v, f32)
 DEFINE_ACCESS(u64v, u64)
 
+SR_INLINE uint16_t load_u16(const char *from) {
+    uint16_t value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
 SR_INLINE u32v splat_u32(uint32_t value) {
     u32v zero = {0};
     return zero + value;

@@ -3,7 +3,10 @@
 #pragma once
 
 #include "draw.h"
-#include "math/float32.h"
+#include "lanes.h"
+
+// Leaves the nearest bfloat16, ties to even, in the high half of a float32's bits. Not for NaN.
+#define ROUND_TO_BFLOAT16(bits) ((bits) + 0x7fff + ((bits) >> 16 & 1))
 
 // Evaluates `expression` for each i, and stores it as `type`.
 #define STORE_EACH(type, expression)                                                               \
@@ -12,17 +15,20 @@
         memcpy(out + sizeof element * i, &element, sizeof element);                                \
     }
 
-SR_INLINE uint16_t load_u16(const char *from) {
-    uint16_t value;
-    memcpy(&value, from, sizeof value);
-    return value;
+// The nearest float16 or bfloat16, as a float32.
+SR_INLINE f32v round_to_narrow(sr_dtype dtype, f32v value) {
+    if (dtype == SR_BFLOAT16)
+        return as_float(ROUND_TO_BFLOAT16(float_bits(value)) & 0xffff0000u);
+    uint16_t halves[LANES];
+    store_float16(halves, value);
+    return load_float16(halves);
 }
 
 // Rounds float32 values, given as their bits, to float16 or bfloat16.
 SR_INLINE void narrow_floats(sr_dtype dtype, const uint32_t *__restrict bits, size_t n,
                              char *__restrict out) {
     if (dtype == SR_BFLOAT16) {
-        STORE_EACH(uint16_t, bfloat16_from_bits(bits[i]))
+        STORE_EACH(uint16_t, ROUND_TO_BFLOAT16(bits[i]) >> 16)
         return;
     }
     size_t whole = n - n % LANES;

@@ -7,6 +7,8 @@
 // and a task must end soon enough for Ctrl-C.
 #define SR_THREAD_WORK (1 << 16)
 #define SR_TASK_WORK (1 << 23)
+// Work that ends sooner than Python's global lock could be won back.
+#define SR_WORK_WITH_GIL (1 << 12)
 
 // Into how many tasks to cut `work`. Lowers *threads to as many as pay.
 SR_INLINE uint64_t sr_count_tasks(uint64_t work, int *threads) {

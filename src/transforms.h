@@ -5,6 +5,7 @@
 #include "draw.h"
 #include "math/float32.h"
 #include "math/sfu.h"
+#include "store.h"
 
 // The arguments of a transform. Word j of group i is words[j][i], except for SR_NUMPY_FLOAT64,
 // which reads words[0] in stream order. A NULL among the values is not wanted.
@@ -178,6 +179,10 @@ SR_STAGE void modulo32(const sr_draw *draw, const uint32_t *words, size_t n, cha
 SR_STAGE void modulo64(const sr_draw *draw, const uint32_t *high_words, const uint32_t *low_words,
                        size_t n, char *out) {
     uint64_t span = draw->span, inverse = draw->span_inverse;
+    if (span == 0) {
+        STORE_EACH(uint64_t, (uint64_t)high_words[i] << 32 | low_words[i])
+        return;
+    }
     for (size_t i = 0; i < n; i++) {
         uint64_t bits = (uint64_t)high_words[i] << 32 | low_words[i];
         uint64_t rest = bits - multiply_high64(bits, inverse) * span;

@@ -1,6 +1,6 @@
 """Which processor serves a request."""
 
-from stateless_rng._core cimport fill_on_cpu
+from stateless_rng._core cimport fill_on_cpu, sample_on_cpu
 
 
 cpdef object checked_device(device):
@@ -14,3 +14,7 @@ cpdef object checked_device(device):
 
 cdef int fill_on(device, sr_fill *job) except -1:
     return fill_on_cpu(job)
+
+
+cdef int sample_on(device, sr_sample *job) except -1:
+    return sample_on_cpu(job)

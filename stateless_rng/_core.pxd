@@ -52,6 +52,38 @@ cdef extern from "fill.h" nogil:
         sr_axis axes[66]
 
     size_t dtype_size(sr_dtype dtype)
+    uint64_t divide_up(uint64_t a, uint64_t b)
+
+
+cdef extern from "layout.h" nogil:
+    sr_counter advance_blocks(sr_counter counter, uint64_t blocks)
+
+
+cdef extern from "sample.h" nogil:
+    ctypedef struct sr_table:
+        const char *data
+        int64_t row_stride
+        int64_t stride
+        sr_dtype dtype
+
+    ctypedef struct sr_row_split:
+        uint64_t rows
+        uint64_t slices
+
+    ctypedef struct sr_sample:
+        sr_table cdf
+        sr_table probs
+        bint from_weights
+        uint32_t classes
+        uint64_t samples
+        uint64_t seed
+        uint64_t block
+        sr_row_split split
+        int64_t *out
+        uint64_t *fault
+
+    sr_row_split split_rows(uint64_t rows, uint64_t tasks, uint64_t most_slices)
+    uint64_t count_row_tasks(sr_row_split split)
 
 
 cdef extern from "threads.h" nogil:
@@ -61,8 +93,12 @@ cdef extern from "threads.h" nogil:
         const char *isa
         sr_kernel fill
         sr_kernel ema
+        sr_kernel integers
+        sr_kernel permutation
+        sr_kernel race
+        sr_kernel sample
 
-    uint64_t SR_THREAD_WORK
+    uint64_t SR_THREAD_WORK, SR_TASK_WORK, SR_WORK_WITH_GIL
     uint64_t sr_count_tasks(uint64_t work, int *threads)
 
 
@@ -80,6 +116,8 @@ cdef uint64_t offset_step(const sr_draw *draw) noexcept nogil
 cdef int fill_on_cpu(sr_fill *job) except -1
 # A fill of at most SR_THREAD_WORK elements.
 cdef void fill_now(sr_fill *job) noexcept nogil
+# Of the split, the caller sets only the rows.
+cdef int sample_on_cpu(sr_sample *job) except -1
 
 
 cdef inline uint64_t part_size(const sr_fill *job) noexcept nogil:

@@ -21,9 +21,6 @@ cdef extern from "threads.h" nogil:
     int sr_run_tasks(sr_kernel kernel, const void *job, uint64_t tasks, int threads,
                      sr_interrupt interrupt)
 
-# Up to this size a fill ends sooner than the GIL could be won back.
-cdef uint64_t LARGEST_FILL_WITH_GIL = 4096
-
 cdef const sr_kernels *chosen
 
 
@@ -90,12 +87,22 @@ cdef void fill_now(sr_fill *job) noexcept nogil:
 
 cdef int fill_on_cpu(sr_fill *job) except -1:
     cdef uint64_t size = part_size(job)
-    if size <= LARGEST_FILL_WITH_GIL:
+    if size <= SR_WORK_WITH_GIL:
         fill_now(job)
         return 0
     cdef int threads = threads_for(size)
     cdef uint64_t tasks = sr_plan_fill(job, &threads)
     return run_tasks(chosen.fill, job, tasks, threads)
+
+
+cdef int sample_on_cpu(sr_sample *job) except -1:
+    cdef uint64_t rows = job.split.rows
+    # A row is prepared once for each slice, so a slice needs samples enough to repay that.
+    cdef uint64_t most_slices = job.samples // (job.classes // 8 + 4096) if job.out else 1
+    cdef uint64_t work = rows * (8 * job.samples + job.classes // 2)
+    cdef int threads = threads_for(work)
+    job.split = split_rows(rows, sr_count_tasks(work, &threads), most_slices)
+    return run_tasks(chosen.sample, job, count_row_tasks(job.split), threads)
 
 
 sr_arrange_roms()

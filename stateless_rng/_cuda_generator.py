@@ -6,7 +6,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from stateless_rng import _elementwise
+from stateless_rng import _categorical, _elementwise
 from stateless_rng._arrays import as_array
 from stateless_rng._cursor import Cursor
 from stateless_rng._gpus import gpu_threads
@@ -109,6 +109,31 @@ class CudaGenerator:
     def dropout_mask(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.dropout_mask`: p, dtype, out, index, device."""
         return self._draw(_elementwise.dropout_mask, shape, **options)
+
+    def randperm(self, n: SupportsIndex, **options: Any) -> Any:
+        """`stateless_rng.randperm`: dtype, out, device."""
+        return self._draw(_categorical.randperm, n, **options)
+
+    def multinomial(
+        self, weights: Tensor, num_samples: SupportsIndex, replacement: bool = False, **options: Any
+    ) -> Any:
+        """`stateless_rng.multinomial`: device."""
+        return self._draw(
+            _categorical.multinomial, weights, num_samples, replacement=replacement, **options
+        )
+
+    def sample_multinomial(
+        self,
+        cdf: Tensor,
+        num_samples: SupportsIndex,
+        norm_probs: Tensor = None,
+        *,
+        device: str = "auto",
+    ) -> Array:
+        """`stateless_rng.sample_multinomial`."""
+        return _categorical.sample_from_cdf(
+            "cdf", cdf, norm_probs, num_samples, self._cursor, 0, device
+        )
 
 
 # Pickles name the public place, which outlives any private module.

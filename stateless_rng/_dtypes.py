@@ -10,6 +10,14 @@ from stateless_rng._types import DType
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "bool")
 
+# The least and greatest of the run of whole numbers that each dtype holds.
+WHOLE_NUMBERS = {
+    "bool": (0, 1),
+    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
+    **{name: (-(2**bits), 2**bits) for name, bits in zip(FLOATS, (24, 53, 11, 8), strict=True)},
+}
+
 _ALIASES = {
     "half": "float16",
     "fp16": "float16",

@@ -19,20 +19,12 @@ from stateless_rng import _draw
 from stateless_rng._arguments import is_sequence, real_number, whole_number
 from stateless_rng._arrays import as_array
 from stateless_rng._draw import Draw
-from stateless_rng._dtypes import FLOATS, INTEGERS, dtype_name
+from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, dtype_name
 from stateless_rng._gpus import DEFAULT_GPU
 from stateless_rng._types import Array, DType, Gpu, Index, Real, Seeds, Shape, Tensor
 
 _RANDINT_DTYPES = INTEGERS + FLOATS
 _BERNOULLI_DTYPES = ("bool", *(n for n in _RANDINT_DTYPES if n not in INTEGERS[4:7] + ("bool",)))
-
-# The least and greatest of the run of whole numbers that each dtype holds.
-_WHOLE_NUMBERS = {
-    "bool": (0, 1),
-    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
-    **{name: (-(2**bits), 2**bits) for name, bits in zip(FLOATS, (24, 53, 11, 8), strict=True)},
-}
 
 
 def normal(
@@ -128,7 +120,7 @@ def randint(
     if low >= high:
         raise ValueError(f"low={low} must be below high={high}")
     draw = Draw(shape, seed, offset, dtype, _RANDINT_DTYPES, gpu, out, index, device)
-    least, greatest = _WHOLE_NUMBERS[draw.dtype]
+    least, greatest = WHOLE_NUMBERS[draw.dtype]
     if low < least or high - 1 > greatest:
         raise ValueError(
             f"low={low} and high={high} do not fit {draw.dtype}, which holds {least} to {greatest}"

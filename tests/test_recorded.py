@@ -11,7 +11,7 @@ def cases(*names):
         pytest.param(case, id=f"{name}-{line}-{case['op']}")
         for name in names
         for line, case in enumerate(load_cases(name), 1)
-        if "sms" in case and case["op"] not in ("multinomial", "randperm")
+        if "sms" in case
     ]
 
 

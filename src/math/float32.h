@@ -29,8 +29,3 @@ SR_INLINE f32v log32(f32v u) {
     p = fma32(p, f, splat_f32(-0x1p-1f));
     return fma32(signed_to_float((i32v)exponent), splat_f32(LN2_32 * 0x1p-23f), fma32(p * f, f, f));
 }
-
-// Rounds to nearest even. Not for NaN.
-SR_INLINE uint16_t bfloat16_from_bits(uint32_t bits) {
-    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-}

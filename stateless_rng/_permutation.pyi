@@ -1,0 +1,3 @@
+from stateless_rng._types import Array
+
+def permute(n: int, seed: object, offset: object, gpu_threads: int) -> Array: ...
