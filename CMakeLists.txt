@@ -23,7 +23,7 @@ foreach(source ${modules})
   cmake_path(GET source STEM module)
   add_custom_command(
     OUTPUT ${module}.c
-    COMMAND Python::Interpreter -m cython -3 --depfile --directive freethreading_compatible=True
+    COMMAND Python::Interpreter -P -m cython -3 --depfile --directive freethreading_compatible=True
             --directive auto_pickle=False ${source} -o ${CMAKE_CURRENT_BINARY_DIR}/${module}.c
     DEPENDS ${source}
     DEPFILE ${module}.c.dep
