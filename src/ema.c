@@ -4,15 +4,13 @@
 #include "lanes.h"
 
 #define CACHE_LINE 64
-#ifndef PREFETCH_BYTES
-#define PREFETCH_BYTES 1024
-#endif
+#define PAGE_LINES 64
+#define PREFETCH_BYTES 512
+// A core draws more from memory when it reads in several places at once, if each part is long.
+#define STREAMS 4
+#define SHORTEST_STREAM (8 * PAGE_LINES)
 // Below this length, starting a run costs more than gathering its elements.
 #define SHORTEST_RUN 32
-
-SR_INLINE size_t shadow_size(sr_dtype dtype) {
-    return dtype == SR_FLOAT16 || dtype == SR_BFLOAT16 ? 4 : dtype_size(dtype);
-}
 
 SR_INLINE f32v load_bfloat16(const char *from) {
 #if LANES == 1
@@ -55,15 +53,38 @@ SR_INLINE void blend_line(sr_dtype dtype, char *shadow, const char *values, doub
     }
 }
 
-SR_INLINE void blend_run(sr_dtype dtype, char *shadow, const char *values, size_t n, double rate) {
-    size_t line = CACHE_LINE / shadow_size(dtype), value_bytes = line * dtype_size(dtype);
-    for (; n >= line; n -= line, shadow += CACHE_LINE, values += value_bytes) {
-        if (PREFETCH_BYTES) {
-            __builtin_prefetch((const void *)((uintptr_t)shadow + PREFETCH_BYTES));
-            __builtin_prefetch((const void *)((uintptr_t)values + PREFETCH_BYTES));
+SR_INLINE void prefetch_ahead(const char *address) {
+    __builtin_prefetch((const void *)((uintptr_t)address + PREFETCH_BYTES));
+}
+
+// `streams` neighbouring parts of `lines` cache lines each, side by side.
+SR_INLINE void blend_lines(sr_dtype dtype, char *shadow, const char *values, size_t streams,
+                           size_t lines, double rate) {
+    size_t value_bytes = CACHE_LINE / shadow_size(dtype) * dtype_size(dtype);
+    for (size_t i = 0; i < lines; i++) {
+        for (size_t stream = 0; stream < streams; stream++) {
+            size_t line = stream * lines + i;
+            prefetch_ahead(shadow + line * CACHE_LINE);
+            prefetch_ahead(values + line * value_bytes);
+            blend_line(dtype, shadow + line * CACHE_LINE, values + line * value_bytes, rate);
         }
-        blend_line(dtype, shadow, values, rate);
     }
+}
+
+SR_INLINE void blend_run(sr_dtype dtype, char *shadow, const char *values, size_t n, double rate) {
+    size_t per_line = CACHE_LINE / shadow_size(dtype), value_bytes = per_line * dtype_size(dtype);
+    size_t lines = n / per_line, done = 0;
+    if (lines >= STREAMS * SHORTEST_STREAM) {
+        // Each stream is at another place in its page, or they would share the same cache sets.
+        size_t each = lines / STREAMS - (lines / STREAMS - PAGE_LINES / STREAMS) % PAGE_LINES;
+        blend_lines(dtype, shadow, values, STREAMS, each, rate);
+        done = STREAMS * each;
+    }
+    blend_lines(dtype, shadow + done * CACHE_LINE, values + done * value_bytes, 1, lines - done,
+                rate);
+    shadow += lines * CACHE_LINE;
+    values += lines * value_bytes;
+    n %= per_line;
     if (n) {
         char last_shadow[CACHE_LINE] = {0}, last_values[CACHE_LINE] = {0};
         memcpy(last_shadow, shadow, n * shadow_size(dtype));

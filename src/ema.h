@@ -29,3 +29,11 @@ typedef struct {
     size_t entry_count;
     uint64_t share;
 } sr_ema;
+
+SR_INLINE size_t shadow_size(sr_dtype dtype) {
+    return dtype == SR_FLOAT16 || dtype == SR_BFLOAT16 ? 4 : dtype_size(dtype);
+}
+
+SR_INLINE uint64_t sr_ema_shadow_bytes(const sr_ema_entry *entry) {
+    return entry->count * shadow_size(entry->dtype);
+}

@@ -11,11 +11,16 @@ import numpy as np
 
 from stateless_rng import _ema_shadows, _ema_state
 from stateless_rng._arrays import is_torch_tensor
-from stateless_rng._ema_checkpoint import open_checkpoint, shadow_name, storable, write_checkpoint
 from stateless_rng._ema_naming import checked_name, is_module, trainable_parameters, whole_state
-from stateless_rng._ema_restore import chosen_names, names_to_restore, plan_restore
+from stateless_rng._ema_restore import ByStoredName, chosen_names, names_to_restore, plan_restore
 from stateless_rng._ema_shadows import Shadow, find, given_variables, require_all_given
-from stateless_rng._ema_state import Settings, checked_flag, checked_fraction, checked_step
+from stateless_rng._ema_state import (
+    Settings,
+    checked_flag,
+    checked_fraction,
+    checked_step,
+    shadow_name,
+)
 from stateless_rng._ema_swap import Assignment, Swaps, assign
 from stateless_rng._types import Array, Real, Tensor
 
@@ -223,6 +228,8 @@ class ExponentialMovingAverage:
         It holds the averages under their shadow names and `variables` under their own: by default
         those given so far, with the rest of their modules' state; ``{}`` for none.
         """
+        from stateless_rng._ema_checkpoint import storable, write_checkpoint
+
         if variables is None:
             named = self._everything_given()
         else:
@@ -236,19 +243,28 @@ class ExponentialMovingAverage:
     def restore(self, path: Path, variables: Named, *, strict: bool = True) -> list[str]:
         """Fill a model for evaluation from a checkpoint. This object's averages do not change.
 
-        Each variable gets its stored average, or else what is stored under its name, so the result
-        of variables_to_restore works too. One that has neither is an error; without `strict` it is
-        left alone, and the names of all such are returned.
+        Each variable gets its stored average, or else what is stored under its own name. A dict
+        with shadow names in it, as from variables_to_restore, is read name for name. A variable
+        that the checkpoint lacks is an error; without `strict` their names are returned.
         """
+        from stateless_rng._ema_checkpoint import open_checkpoint
+
         self._refuse_while_swapped("restore")
         named = whole_state(variables)
         with open_checkpoint(path, self._name) as checkpoint:
-            assignments, missing = plan_restore(checkpoint, named, use_averages=True, strict=strict)
+            exact = isinstance(variables, ByStoredName) or any(
+                map(checkpoint.is_shadow_name, named)
+            )
+            assignments, missing = plan_restore(
+                checkpoint, named, use_averages=not exact, strict=strict
+            )
         assign(assignments)
         return missing
 
     def load(self, path: Path, variables: Named | None = None) -> None:
-        """Resume from a checkpoint as load_state_dict does. `variables` get their trained values."""
+        """Resume as load_state_dict does, and give `variables` their trained values."""
+        from stateless_rng._ema_checkpoint import open_checkpoint
+
         named = {} if variables is None else whole_state(variables)
         with open_checkpoint(path, self._name) as checkpoint:
             settings, loaded = _ema_state.unpack(checkpoint.state())

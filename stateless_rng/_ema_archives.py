@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import zipfile
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple, TypeAlias
 
@@ -24,8 +25,6 @@ class Archive(NamedTuple):
 
 
 def _write_npz(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None:
-    import zipfile
-
     # np.savez would take an array named "file" for its own argument.
     with zipfile.ZipFile(file, "w") as archive:
         for key, array in {**arrays, MANIFEST: np.array(manifest.encode())}.items():
@@ -35,8 +34,6 @@ def _write_npz(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None
 
 @contextlib.contextmanager
 def _open_npz(path: str) -> Iterator[Archive]:
-    import zipfile
-
     def read(key: str) -> Array:
         with archive.open(f"{key}.npy") as member:
             array: Array = np.lib.format.read_array(member, allow_pickle=False)

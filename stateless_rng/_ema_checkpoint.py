@@ -1,9 +1,11 @@
 """Checkpoints: averages under their shadow names, and variables under their own.
 
 The manifest is the state as JSON, with a key and a checksum in place of each array.
+This module is imported on use, since it brings in the file formats.
 """
 
 import contextlib
+import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -22,14 +24,10 @@ from stateless_rng._ema_archives import (
     reporting_damage,
     write_archive,
 )
-from stateless_rng._ema_state import check_version
+from stateless_rng._ema_state import check_version, shadow_name
 from stateless_rng._types import Array, Tensor
 
 LONGEST_KEY = 4096
-
-
-def shadow_name(name: str, ema_name: str) -> str:
-    return f"{name}/{ema_name}"
 
 
 def storable(name: str, variable: Tensor) -> Array:
@@ -45,15 +43,11 @@ def _array_checksum(array: Array) -> int:
 
 
 def _manifest_checksum(manifest: dict[str, Any]) -> int:
-    import json
-
     return zlib.crc32(json.dumps(manifest | {"checksum": None}, sort_keys=True).encode())
 
 
 def write_checkpoint(path: Path, state: dict[str, Any], variables: dict[str, Array]) -> None:
     """`state` is used up."""
-    import json
-
     arrays: dict[str, Array] = {}
     keeps_bfloat16 = not is_npz(path)
 
@@ -77,33 +71,30 @@ class Checkpoint:
     """An open checkpoint. One from another program has no manifest, and goes by its keys alone."""
 
     def __init__(self, label: str, archive: Archive, ema_name: str) -> None:
-        import json
-
         self.label, self._archive = label, archive
         self._manifest: dict[str, Any] | None = None
-        # Where to find the average of each name, and what else is stored under each name.
-        self._averages: dict[str, dict[str, Any]]
-        self._others: dict[str, dict[str, Any]]
+        self._suffix = shadow_name("", ema_name)
+        # Where to find each array, by its name.
+        self._shadows: dict[str, dict[str, Any]] = {}
+        self._variables: dict[str, dict[str, Any]] = {}
+        self._values: set[str] = set()
         if archive.manifest is None:
-            suffix = shadow_name("", ema_name)
-            self._others = {key: {"key": key} for key in archive.keys}
-            self._averages = {
-                key.removesuffix(suffix): place
-                for key, place in self._others.items()
-                if key.endswith(suffix)
-            }
+            for key in archive.keys:
+                (self._shadows if key.endswith(self._suffix) else self._variables)[key] = {
+                    "key": key
+                }
             return
         with reporting_damage(f"the manifest of {label}"):
             manifest = dict(json.loads(archive.manifest))
         check_version(label, manifest)
         if manifest.get("checksum") != _manifest_checksum(manifest):
             raise ValueError(f"the manifest of {label} is damaged: its checksum does not match")
-        self._manifest = manifest
-        entries = manifest["entries"]
-        self._averages = {name: e["average"] for name, e in entries.items() if not e["is_value"]}
-        self._others = {
-            shadow_name(name, manifest["name"]): entry["average"] for name, entry in entries.items()
-        } | manifest["variables"]
+        self._manifest, self._variables = manifest, manifest["variables"]
+        self._suffix = shadow_name("", manifest["name"])
+        for name, entry in manifest["entries"].items():
+            self._shadows[name + self._suffix] = entry["average"]
+            if entry["is_value"]:
+                self._values.add(name)
 
     def _read(self, place: dict[str, Any]) -> Array:
         key = place["key"]
@@ -115,12 +106,18 @@ class Checkpoint:
                 raise ValueError("its checksum does not match")
         return array
 
-    def average(self, name: str) -> Array | None:
-        return self._read(self._averages[name]) if name in self._averages else None
+    def is_shadow_name(self, name: str) -> bool:
+        is_variable = name in self._variables or name + self._suffix in self._shadows
+        return name in self._shadows and not is_variable
+
+    def average(self, variable: str) -> Array | None:
+        place = None if variable in self._values else self._shadows.get(variable + self._suffix)
+        return self._read(place) if place else None
 
     def stored(self, name: str) -> Array | None:
         """What is stored under this very name, be it a variable's or a shadow's."""
-        return self._read(self._others[name]) if name in self._others else None
+        place = self._variables.get(name) or self._shadows.get(name)
+        return self._read(place) if place else None
 
     def state(self) -> dict[str, Any]:
         if self._manifest is None:

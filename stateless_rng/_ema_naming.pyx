@@ -11,25 +11,34 @@ def is_module(collection):
     return torch is not None and isinstance(collection, torch.nn.Module)
 
 
+cdef dict as_dict(members):
+    return members if type(members) is dict else dict(members.items())
+
+
+cdef bint is_new(item, set seen) except -1:
+    cdef Py_ssize_t before = len(seen)
+    seen.add(<size_t><void *>item // 16)  # the low bits of an address would all collide
+    return len(seen) > before
+
+
 cdef int add_trainable(module, str prefix, dict named, set seen) except -1:
     """What named_parameters() finds, without the generators that would cost more than an update."""
-    for name, parameter in module._parameters.items():
-        if parameter is not None and id(parameter) not in seen:
-            seen.add(id(parameter))
-            if parameter.requires_grad:
-                named[prefix + name] = parameter
-    for name, child in module._modules.items():
-        if child is not None and id(child) not in seen:
-            seen.add(id(child))
-            add_trainable(child, f"{prefix}{name}.", named, seen)
+    for name, parameter in as_dict(module._parameters).items():
+        if parameter is not None and is_new(parameter, seen) and parameter.requires_grad:
+            named[prefix + name] = parameter
+    for name, child in as_dict(module._modules).items():
+        if child is not None and is_new(child, seen):
+            add_trainable(child, prefix + name + ".", named, seen)
     return 0
 
 
 def trainable_parameters(module):
     cdef dict named = {}
     plain, kind = sys.modules["torch"].nn.Module, type(module)
-    if kind.named_parameters is plain.named_parameters and kind.named_modules is plain.named_modules:
-        add_trainable(module, "", named, {id(module)})
+    if (kind.named_parameters, kind.named_modules) == (plain.named_parameters, plain.named_modules):
+        seen = set()
+        is_new(module, seen)
+        add_trainable(module, "", named, seen)
         return named
     return {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}
 

@@ -1,11 +1,19 @@
 """Which stored array each variable of a model is restored from."""
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
-from stateless_rng._ema_checkpoint import Checkpoint, shadow_name
 from stateless_rng._ema_memory import placement
+from stateless_rng._ema_state import shadow_name
 from stateless_rng._ema_swap import Assignment
 from stateless_rng._types import Tensor
+
+if TYPE_CHECKING:
+    from stateless_rng._ema_checkpoint import Checkpoint
+
+
+class ByStoredName(dict[str, Tensor]):
+    """Variables under the very names to read them from."""
 
 
 def untied(named: dict[str, Tensor], preferred: Collection[str]) -> dict[str, Tensor]:
@@ -33,8 +41,8 @@ def chosen_names(named: dict[str, Tensor], chosen: Iterable[str | Tensor]) -> se
 
 def names_to_restore(
     named: dict[str, Tensor], averaged: Collection[str], ema_name: str
-) -> dict[str, Tensor]:
-    keys: dict[str, Tensor] = {}
+) -> ByStoredName:
+    keys = ByStoredName()
     for name, variable in untied(named, averaged).items():
         key = shadow_name(name, ema_name) if name in averaged else name
         if keys.setdefault(key, variable) is not variable:
@@ -43,7 +51,7 @@ def names_to_restore(
 
 
 def plan_restore(
-    checkpoint: Checkpoint, named: dict[str, Tensor], *, use_averages: bool, strict: bool
+    checkpoint: "Checkpoint", named: dict[str, Tensor], *, use_averages: bool, strict: bool
 ) -> tuple[list[Assignment], list[str]]:
     """The writes, and the names that the checkpoint lacks."""
     averages = {name: checkpoint.average(name) for name in named if use_averages}

@@ -44,6 +44,8 @@ cdef extern from "ema.h":
         size_t entry_count
         uint64_t share
 
+    uint64_t sr_ema_shadow_bytes(const sr_ema_entry *entry)
+
 
 cdef enum:
     CACHE_LINE = 64
@@ -83,8 +85,20 @@ cdef bint is_plain_numbers(given) except -1:
     return isinstance(given, PLAIN_NUMBERS)
 
 
+cdef bint has_storage(tensor) except -1:
+    """PyTorch makes a NumPy view even of a tensor whose storage has been freed."""
+    try:
+        return tensor.numel() == 0 or tensor.untyped_storage().nbytes() > 0
+    except ValueError:  # a lazy module's parameter
+        return False
+    except RuntimeError:  # not dense, which as_array explains
+        return True
+
+
 cdef cnp.ndarray readable(str label, given):
     """An array of a dtype that the kernel reads."""
+    if is_torch_tensor(given) and not has_storage(given):
+        raise ValueError(f"{label} has no contents: it is uninitialised, or its storage was freed")
     array = as_array(label, given)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -107,7 +121,7 @@ cdef class Shadow:
     cdef public bint is_tensor
     # The sum of the weights that the values so far have in an average that began at zero.
     cdef public double weight
-    # The variable as last given, or a weak reference to the value; and the dict or module it was in.
+    # The variable as last given, or a weak reference to the value; and its dict or module.
     cdef readonly object given, source
 
     cdef object given_type
@@ -244,6 +258,21 @@ cdef list first_shadows(dict named, bint are_values, bint start_at_zero):
     return shadows
 
 
+cdef bint reads_a_shadow(const sr_ema_entry *entries, size_t count) noexcept:
+    """Whether one entry averages the average of another, which makes their order matter."""
+    cdef uintptr_t lowest = <uintptr_t>-1, highest = 0, values
+    cdef size_t i, j
+    for i in range(count):
+        lowest = min(lowest, <uintptr_t>entries[i].shadow)
+        highest = max(highest, <uintptr_t>entries[i].shadow + sr_ema_shadow_bytes(&entries[i]))
+    for i in range(count):
+        values = <uintptr_t>entries[i].values
+        for j in range(count if lowest <= values < highest else 0):
+            if values - <uintptr_t>entries[j].shadow < sr_ema_shadow_bytes(&entries[j]):
+                return True
+    return False
+
+
 cdef int run(const sr_ema_entry *entries, size_t entry_count, uint64_t size) except -1:
     cdef sr_ema job = sr_ema(entries, entry_count, size)
     if size <= LARGEST_UPDATE_WITH_GIL:
@@ -252,6 +281,8 @@ cdef int run(const sr_ema_entry *entries, size_t entry_count, uint64_t size) exc
     cdef uint64_t work = size // ELEMENTS_PER_NANOSECOND
     cdef int threads = _core.threads_for(work)
     _core.sr_count_tasks(work, &threads)
+    if threads > 1 and reads_a_shadow(entries, entry_count):
+        threads = 1
     # One task for each thread leaves no pause in which a signal could find half an update.
     job.share = (size // threads // CACHE_LINE + 1) * CACHE_LINE
     return _core.run_tasks(_core.kernels().ema, &job, threads, threads)

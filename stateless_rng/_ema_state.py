@@ -25,6 +25,10 @@ class Settings(NamedTuple):
     name: str
 
 
+def shadow_name(name: str, ema_name: str) -> str:
+    return f"{name}/{ema_name}"
+
+
 def checked_fraction(name: str, value: object) -> float:
     number = real_number(name, value)
     if not 0 <= number <= 1:

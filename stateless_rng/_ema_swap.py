@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from stateless_rng._ema_shadows import shadow_dtype
 from stateless_rng._types import Array, Tensor
 
 
-@dataclass
-class Assignment:
+class Assignment(NamedTuple):
     """A write that has been checked, so that a list of them is done entirely or not at all."""
 
     variable: Tensor
@@ -59,12 +58,14 @@ class _Backup:
             np.copyto(self.view, self.trained)
         for tensor, original, where in self.tensors:
             assign([Assignment(tensor, writable_view("a variable", original), self.trained)])
-            if placement(tensor) != where:  # converted or moved, with the average in it
-                if tensor.shape == original.shape:
-                    with sys.modules["torch"].inference_mode():
-                        tensor.data.copy_(original)
-                else:
-                    tensor.data = original
+            if placement(tensor) == where:
+                continue
+            # It has been given other memory, with the average in it.
+            if tensor.shape == original.shape and tensor.type() != original.type():
+                with sys.modules["torch"].inference_mode():
+                    tensor.data.copy_(original)
+            else:
+                tensor.data = original
 
 
 class Swaps:
