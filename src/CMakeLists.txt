@@ -21,10 +21,13 @@ target_include_directories(core PUBLIC .)
 find_package(Threads REQUIRED)
 target_link_libraries(core PUBLIC Threads::Threads $<$<NOT:$<PLATFORM_ID:Windows>>:m>)
 
+# Left to itself, GCC undoes the interleaving of independent chains that the stages spell out.
+set(keep_source_order $<$<C_COMPILER_ID:GNU>:-fno-tree-ter$<SEMICOLON>-fno-tree-reassoc>)
+
 function(add_instruction_set isa)
   add_library(kernels_${isa} OBJECT ${kernels})
   target_compile_definitions(kernels_${isa} PRIVATE SR_ISA=${isa} SR_ISA_${isa})
-  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE ${keep_source_order} ${ARGN})
   target_sources(core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 
@@ -34,7 +37,8 @@ check_symbol_exists(__aarch64__ "" targets_aarch64)
 
 add_instruction_set(scalar)
 if(targets_x86_64)
-  set(avx2 -mavx2 -mfma -mf16c)
+  # The last flag has GCC load a constant from memory instead of rebuilding it inside a loop.
+  set(avx2 -mavx2 -mfma -mf16c $<$<C_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
   add_instruction_set(avx2 ${avx2})
   add_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 elseif(targets_aarch64)

@@ -18,7 +18,17 @@
 
 #define SR_PRAGMA(text) _Pragma(#text)
 #ifndef SR_UNROLL
+#ifdef __clang__
+#define SR_UNROLL(times) SR_PRAGMA(unroll times)
+#else
 #define SR_UNROLL(times) SR_PRAGMA(GCC unroll times)
+#endif
+#endif
+// For a loop with a small constant count. Clang would take a number as the exact factor.
+#ifdef __clang__
+#define SR_UNROLL_FULLY SR_UNROLL()
+#else
+#define SR_UNROLL_FULLY SR_UNROLL(16)
 #endif
 
 SR_INLINE uint64_t min_u64(uint64_t a, uint64_t b) { return a < b ? a : b; }

@@ -3,6 +3,7 @@
 //
 // A header under lanes/ supplies:
 //   LANES, WIDE_LANES      32-bit and 64-bit lanes in u32v, i32v, f32v and in u64v, f64v
+//   BATCH                  vectors to work on side by side, where each step waits for the last
 //   MASK32, MASK64         all ones where a comparison holds
 //   fma32, fma64, sqrt32, sqrt64          rounded once, to nearest
 //   unsigned_to_float, u53_to_double      rounded to nearest; exact below 2^53
@@ -37,6 +38,11 @@
 
 #define FOR_LANES(i, n) for (size_t i = 0; i < (n); i += LANES)
 #define FOR_WIDE_LANES(i, n) for (size_t i = 0; i < (n); i += WIDE_LANES)
+#define FOR_BATCHES(i, n) for (size_t i = 0; i < (n); i += BATCH * LANES)
+#define FOR_WIDE_BATCHES(i, n) for (size_t i = 0; i < (n); i += BATCH * WIDE_LANES)
+#define FOR_BATCH(j)                                                                               \
+    SR_UNROLL_FULLY                                                                                \
+    for (int j = 0; j < BATCH; j++)
 
 // Loads and stores need no alignment.
 #define DEFINE_ACCESS(type, name)                                                                  \

@@ -25,81 +25,136 @@ typedef struct {
 #define equal_mask32(a, b) MASK32((a) == (b))
 #endif
 
-// Box-Muller's radius, times the sine's scale.
-SR_STAGE void radius32_stage(const uint32_t *words, size_t n, float *radii) {
-    SR_UNROLL(4)
-    FOR_LANES (i, n) {
-        f32v log = log32(unit32(load_u32(words + i)));
-        store_f32(radii + i, sqrt32(log * (-2 * SFU_SINE_SCALE * SFU_SINE_SCALE)));
+// Element j of the batch that starts at i.
+#define AT(array) ((array) + i + j * LANES)
+
+// Everything that the special function unit needs for a tile of its arguments.
+typedef struct {
+    uint32_t arguments[TILE], keys[TILE], squares[TILE];
+    uint32_t mirrored_squares[TILE]; // of the arguments' complements
+} sfu_inputs;
+
+SR_INLINE void squares_loop(sfu_inputs *sfu, uint32_t rows, size_t n, bool with_mirrored) {
+    FOR_BATCHES (i, n) {
+        // Two vectors share the squarer's 16-bit lanes.
+        SR_UNROLL_FULLY
+        for (size_t first = i; first < i + BATCH * LANES; first += 2 * LANES) {
+            size_t second = first + (BATCH > 1) * LANES;
+            u32v low = load_u32(sfu->arguments + first), high = load_u32(sfu->arguments + second);
+            store_u32(sfu->keys + first, rom_key(low, rows));
+            store_u32(sfu->keys + second, rom_key(high, rows));
+            u32v halves = (low >> 1 & 0xffff) | (high << 15 & 0xffff0000u);
+            u32v squares = sfu_squares(halves);
+            store_u32(sfu->squares + first, squares & 0xffff);
+            store_u32(sfu->squares + second, squares >> 16);
+            if (with_mirrored) {
+                squares = sfu_squares(~halves);
+                store_u32(sfu->mirrored_squares + first, squares & 0xffff);
+                store_u32(sfu->mirrored_squares + second, squares >> 16);
+            }
+        }
     }
 }
 
-SR_STAGE void radians32_stage(const uint32_t *words, size_t n, float *radians) {
-    FOR_LANES (i, n)
-        store_f32(radians + i, radians32(load_u32(words + i)));
+// Completes `sfu` from its arguments.
+SR_STAGE void squares_stage(sfu_inputs *sfu, uint32_t rows, size_t n, bool with_mirrored) {
+    if (with_mirrored)
+        squares_loop(sfu, rows, n, true);
+    else
+        squares_loop(sfu, rows, n, false);
 }
 
-typedef struct {
-    uint32_t angles[TILE], phases[TILE], keys[TILE], squares[TILE];
-} sine_arguments;
+// Box-Muller's angle in radians, and the square of its radius times the sine's scale.
+SR_STAGE void polar32_stage(const uint32_t *radius_words, const uint32_t *angle_words, size_t n,
+                            float *squared_radii, float *radians) {
+    FOR_BATCHES (i, n) {
+        f32v values[BATCH];
+        FOR_BATCH (j)
+            values[j] = unit32(load_u32(AT(radius_words)));
+        log32(values);
+        FOR_BATCH (j)
+            store_f32(AT(radians), radians32(load_u32(AT(angle_words))));
+        FOR_BATCH (j)
+            store_f32(AT(squared_radii), values[j] * (-2 * SFU_SINE_SCALE * SFU_SINE_SCALE));
+    }
+}
 
-SR_STAGE void phase_stage(const float *radians, uint32_t turn, size_t n, sine_arguments *out) {
+SR_STAGE void phase_stage(const float *radians, uint32_t turn, size_t n, uint32_t *angles,
+                          uint32_t *phases) {
+    FOR_BATCHES (i, n) {
+        FOR_BATCH (j) {
+            u32v angle = sfu_angle(load_f32(AT(radians))) + turn;
+            store_u32(AT(angles), angle);
+            store_u32(AT(phases), sfu_phase(angle));
+        }
+    }
+}
+
+SR_INLINE void sine_loop(const sr_rom *__restrict rom, const sfu_inputs *sfu,
+                         const uint32_t *angles, size_t n, float *sines, float *cosines,
+                         bool with_cosines) {
+    FOR_BATCHES (i, n) {
+        rom_rows rows[BATCH][2];
+        u32v rises[BATCH][2];
+        FOR_BATCH (j) {
+            rom_lookup_mirrored(rom, AT(sfu->keys), rows[j]);
+            u32v phase = load_u32(AT(sfu->arguments));
+            rises[j][0] = sfu_sine_rise(phase, rows[j][0], load_u32(AT(sfu->squares)));
+            if (with_cosines)
+                rises[j][1] =
+                    sfu_sine_rise(~phase, rows[j][1], load_u32(AT(sfu->mirrored_squares)));
+        }
+        FOR_BATCH (j) {
+            f32v sine = sfu_sine_magnitude(rows[j][0], rises[j][0]);
+            store_f32(AT(sines), sfu_signed(sine, load_u32(AT(angles))));
+            if (with_cosines) {
+                f32v cosine = sfu_sine_magnitude(rows[j][1], rises[j][1]);
+                store_f32(AT(cosines), sfu_signed(cosine, load_u32(AT(sfu->arguments))));
+            }
+        }
+    }
+}
+
+SR_STAGE void sine_stage(const sr_rom *rom, const sfu_inputs *sfu, const uint32_t *angles, size_t n,
+                         float *sines, float *cosines) {
+    if (cosines)
+        sine_loop(rom, sfu, angles, n, sines, cosines, true);
+    else
+        sine_loop(rom, sfu, angles, n, sines, cosines, false);
+}
+
+// The square roots wait until here, where their slow unit overlaps the writes to memory.
+SR_STAGE void scale_normal32_stage(const sr_draw *draw, const float *squared_radii,
+                                   const float *sines, const float *cosines, size_t n, char *first,
+                                   char *second) {
+    f32v scale = splat_bits32(draw->scale), shift = splat_bits32(draw->shift);
     FOR_LANES (i, n) {
-        u32v angle = sfu_angle(load_f32(radians + i)) + turn, phase = sfu_phase(angle);
-        store_u32(out->angles + i, angle);
-        store_u32(out->phases + i, phase);
-        store_u32(out->keys + i, rom_key(phase, 17, 64));
-        store_u32(out->squares + i, sfu_phase_squares(phase));
+        f32v radius = sqrt32(load_f32(squared_radii + i));
+        store_f32(first + 4 * i, scale_and_shift32(radius * load_f32(sines + i), scale, shift));
+        if (second)
+            store_f32(second + 4 * i,
+                      scale_and_shift32(radius * load_f32(cosines + i), scale, shift));
     }
 }
 
 #define QUARTER_TURN (1u << 23)
 
-SR_INLINE void sine_loop(const sr_rom *__restrict rom, const sine_arguments *in, size_t n,
-                         float *sines, float *cosines, bool with_cosines) {
-    FOR_LANES (i, n) {
-        rom_rows rows[2];
-        rom_lookup_mirrored(rom, in->keys + i, rows);
-        u32v angle = load_u32(in->angles + i), phase = load_u32(in->phases + i);
-        u32v squares = load_u32(in->squares + i);
-        store_f32(sines + i, sfu_sine(angle, phase, rows[0], squares & 0xffff));
-        if (with_cosines)
-            store_f32(cosines + i, sfu_sine(angle + QUARTER_TURN, ~phase, rows[1], squares >> 16));
-    }
-}
-
-SR_STAGE void sine_stage(const sr_rom *rom, const sine_arguments *in, size_t n, float *sines,
-                         float *cosines) {
-    if (cosines)
-        sine_loop(rom, in, n, sines, cosines, true);
-    else
-        sine_loop(rom, in, n, sines, cosines, false);
-}
-
-SR_STAGE void scale_normal32_stage(const sr_draw *draw, const float *radii, const float *sines,
-                                   size_t n, char *out) {
-    f32v scale = splat_bits32(draw->scale), shift = splat_bits32(draw->shift);
-    FOR_LANES (i, n) {
-        f32v normal = load_f32(radii + i) * load_f32(sines + i);
-        store_f32(out + 4 * i, scale_and_shift32(normal, scale, shift));
-    }
-}
-
 SR_INLINE void normal32(const sr_tile *tile) {
-    SR_ALIGNED float radii[TILE], sines[TILE], cosines[TILE];
-    SR_ALIGNED sine_arguments arguments;
+    SR_ALIGNED float squared_radii[TILE], sines[TILE], room[TILE];
+    SR_ALIGNED uint32_t angles[TILE];
+    SR_ALIGNED sfu_inputs sfu;
     size_t n = tile->count;
-    char *first = tile->values[0], *second = tile->values[1];
-    radius32_stage(tile->words[0], n, radii);
-    radians32_stage(tile->words[1], n, sines);
-    begin_truncation();
     // A cosine alone is the sine a quarter turn on.
-    phase_stage(sines, first ? 0 : QUARTER_TURN, n, &arguments);
-    sine_stage(&tile->roms->sine, &arguments, n, sines, first && second ? cosines : NULL);
+    uint32_t turn = tile->values[0] ? 0 : QUARTER_TURN;
+    char *first = tile->values[turn != 0], *second = turn ? NULL : tile->values[1];
+    float *cosines = second ? room : NULL;
+    polar32_stage(tile->words[0], tile->words[1], n, squared_radii, sines);
+    begin_truncation();
+    phase_stage(sines, turn, n, angles, sfu.arguments);
+    squares_stage(&sfu, 64, n, second != NULL);
+    sine_stage(&tile->roms->sine, &sfu, angles, n, sines, cosines);
     end_truncation();
-    scale_normal32_stage(tile->draw, radii, sines, n, first ? first : second);
-    if (first && second)
-        scale_normal32_stage(tile->draw, radii, cosines, n, second);
+    scale_normal32_stage(tile->draw, squared_radii, sines, cosines, n, first, second);
 }
 
 // The upper bound folds back to the lower.
@@ -112,19 +167,25 @@ SR_STAGE void uniform32(const sr_draw *draw, const uint32_t *words, size_t n, ch
     }
 }
 
-SR_STAGE void log2_argument_stage(const uint32_t *words, size_t n, uint32_t *units,
-                                  uint32_t *keys) {
-    FOR_LANES (i, n) {
-        u32v unit = float_bits(unit32(load_u32(words + i)));
-        store_u32(units + i, unit);
-        store_u32(keys + i, rom_key(unit, 17, 64));
-    }
+SR_STAGE void unit32_stage(const uint32_t *words, size_t n, uint32_t *units) {
+    FOR_BATCHES (i, n)
+        FOR_BATCH (j)
+            store_f32(AT(units), unit32(load_u32(AT(words))));
 }
 
-SR_STAGE void log2_stage(const sr_rom *__restrict rom, const uint32_t *units, const uint32_t *keys,
-                         size_t n, float *logs) {
-    FOR_LANES (i, n)
-        store_f32(logs + i, sfu_negated_log2(load_u32(units + i), rom_lookup(rom, 64, keys + i)));
+SR_STAGE void log2_stage(const sr_rom *__restrict rom, const sfu_inputs *sfu, size_t n,
+                         float *logs) {
+    FOR_BATCHES (i, n) {
+        rom_rows rows[BATCH];
+        u32v rises[BATCH];
+        FOR_BATCH (j)
+            rows[j] = rom_lookup(rom, 64, AT(sfu->keys));
+        FOR_BATCH (j)
+            rises[j] =
+                sfu_log2_rise(load_u32(AT(sfu->arguments)), rows[j], load_u32(AT(sfu->squares)));
+        FOR_BATCH (j)
+            store_f32(AT(logs), sfu_negated_log2(load_u32(AT(sfu->arguments)), rows[j], rises[j]));
+    }
 }
 
 // PyTorch keeps the logarithm below zero, where the unit would give 0 or worse.
@@ -139,13 +200,15 @@ SR_STAGE void scale_exponential32_stage(const sr_draw *draw, const uint32_t *uni
 }
 
 SR_INLINE void exponential32(const sr_tile *tile) {
-    SR_ALIGNED uint32_t units[TILE], keys[TILE];
+    SR_ALIGNED sfu_inputs sfu;
     SR_ALIGNED float logs[TILE];
-    log2_argument_stage(tile->words[0], tile->count, units, keys);
+    size_t n = tile->count;
+    unit32_stage(tile->words[0], n, sfu.arguments);
+    squares_stage(&sfu, 64, n, false);
     begin_truncation();
-    log2_stage(&tile->roms->log2, units, keys, tile->count, logs);
+    log2_stage(&tile->roms->log2, &sfu, n, logs);
     end_truncation();
-    scale_exponential32_stage(tile->draw, units, logs, tile->count, tile->values[0]);
+    scale_exponential32_stage(tile->draw, sfu.arguments, logs, n, tile->values[0]);
 }
 
 // 1 where a word is below the bound, which sr_describe found from the probability.

@@ -7,71 +7,104 @@ SR_INLINE f64v load_unit64(const uint32_t *const words[2], size_t i) {
     return unit64(load_widened(words[0] + i), load_widened(words[1] + i));
 }
 
-// Rounded up to whole 32-bit vectors, which the next stage reads.
-SR_STAGE void log64_argument_stage(const uint32_t *const words[2], size_t n, double *units,
-                                   uint32_t *high_words) {
-    const uint32_t *const pair[2] = {words[0], words[1]};
-    FOR_WIDE_LANES (i, divide_up(n, LANES) * LANES) {
-        f64v unit = load_unit64(pair, i);
+#define WIDE_AT(array) ((array) + i + j * WIDE_LANES)
+
+// Covers whole batches of 32-bit vectors, which the next stage reads.
+SR_STAGE void unit64_stage(const sr_tile tile, double *units, uint32_t *arguments) {
+    FOR_WIDE_LANES (i, divide_up(tile.count, BATCH * LANES) * BATCH * LANES) {
+        f64v unit = load_unit64(tile.words, i);
         store_f64(units + i, unit);
-        store_high_words(high_words + i, double_bits(significand64(unit) + 1.0));
+        store_high_words(arguments + i, double_bits(significand64(unit) + 1.0) >> 32 << 36);
     }
 }
 
-SR_STAGE void reciprocal_stage(const sr_rom *__restrict rom, const uint32_t *high_words, size_t n,
+SR_STAGE void reciprocal_stage(const sr_rom *__restrict rom, const sfu_inputs *sfu, size_t n,
                                float *guesses) {
-    SR_ALIGNED uint32_t keys[TILE];
-    FOR_LANES (i, n)
-        store_u32(keys + i, rom_key(load_u32(high_words + i), 13, 128));
-    FOR_LANES (i, n)
-        store_f32(guesses + i,
-                  sfu_reciprocal(load_u32(high_words + i), rom_lookup(rom, 128, keys + i)));
+    FOR_BATCHES (i, n) {
+        rom_rows rows[BATCH];
+        FOR_BATCH (j)
+            rows[j] = rom_lookup(rom, 128, AT(sfu->keys));
+        FOR_BATCH (j)
+            store_f32(AT(guesses), sfu_reciprocal(load_u32(AT(sfu->arguments)), rows[j],
+                                                  load_u32(AT(sfu->squares))));
+    }
 }
 
 SR_STAGE void log64_stage(const double *units, const float *guesses, size_t n, double *logs) {
-    FOR_WIDE_LANES (i, n) {
-        f64v m = significand64(load_f64(units + i));
-        store_f64(logs + i, refine_reciprocal64(m, load_floats_widened(guesses + i)));
+    SR_ALIGNED double ratios[TILE];
+    f64v q[BATCH], q_rest[BATCH];
+    FOR_WIDE_BATCHES (i, n) {
+        f64v m[BATCH], wide_guesses[BATCH];
+        FOR_BATCH (j) {
+            m[j] = significand64(load_f64(WIDE_AT(units)));
+            wide_guesses[j] = load_floats_widened(WIDE_AT(guesses));
+        }
+        log_ratio64(m, wide_guesses, q, q_rest);
+        FOR_BATCH (j) {
+            store_f64(WIDE_AT(ratios), q[j]);
+            store_f64(WIDE_AT(logs), q_rest[j]);
+        }
     }
-    SR_UNROLL(4)
-    FOR_WIDE_LANES (i, n)
-        store_f64(logs + i, log64(load_f64(units + i), load_f64(logs + i)));
+    FOR_WIDE_BATCHES (i, n) {
+        f64v tails[BATCH];
+        FOR_BATCH (j) {
+            q[j] = load_f64(WIDE_AT(ratios));
+            q_rest[j] = load_f64(WIDE_AT(logs));
+        }
+        log_tail64(q, q_rest, tails);
+        FOR_BATCH (j)
+            store_f64(WIDE_AT(logs), finish_log64(load_f64(WIDE_AT(units)), q[j], tails[j]));
+    }
 }
 
 SR_INLINE void units_and_logs64(const sr_tile *tile, double *units, double *logs) {
-    SR_ALIGNED uint32_t high_words[TILE];
+    SR_ALIGNED sfu_inputs sfu;
     SR_ALIGNED float guesses[TILE];
-    log64_argument_stage(tile->words, tile->count, units, high_words);
-    reciprocal_stage(&tile->roms->reciprocal, high_words, tile->count, guesses);
+    unit64_stage(*tile, units, sfu.arguments);
+    squares_stage(&sfu, 128, tile->count, false);
+    reciprocal_stage(&tile->roms->reciprocal, &sfu, tile->count, guesses);
     log64_stage(units, guesses, tile->count, logs);
 }
 
-SR_STAGE void sincos64_stage(const uint32_t *const words[2], const double *logs, size_t n,
-                             double *sines, double *cosines) {
-    const uint32_t *const pair[2] = {words[0], words[1]};
-    SR_UNROLL(2)
-    FOR_WIDE_LANES (i, n) {
-        f64v radius = sqrt64(load_f64(logs + i) * -2.0), sine, cosine;
-        sincos_turns64(load_unit64(pair, i), &sine, &cosine);
-        store_f64(sines + i, radius * sine);
-        store_f64(cosines + i, radius * cosine);
+// Leaves the quadrants to the next stage.
+SR_STAGE void sincos64_stage(const sr_tile tile, uint64_t *quadrants, double *sines,
+                             double *cosines) {
+    FOR_WIDE_BATCHES (i, tile.count) {
+        FOR_BATCH (j) {
+            u64v quadrant;
+            store_f64(WIDE_AT(sines),
+                      reduce_turns64(load_unit64(tile.words + 2, i + j * WIDE_LANES), &quadrant));
+            store_u64(WIDE_AT(quadrants), quadrant);
+        }
+    }
+    FOR_WIDE_BATCHES (i, tile.count) {
+        f64v x[BATCH], s[BATCH], c[BATCH];
+        FOR_BATCH (j)
+            x[j] = load_f64(WIDE_AT(sines));
+        sincos64(x, s, c);
+        FOR_BATCH (j) {
+            store_f64(WIDE_AT(sines), s[j]);
+            store_f64(WIDE_AT(cosines), c[j]);
+        }
     }
 }
 
-SR_STAGE void scale64_stage(const sr_draw *draw, const double *values, size_t n, char *out) {
-    f64v gain = splat_bits64(draw->gain), scale = splat_bits64(draw->scale);
-    f64v shift = splat_bits64(draw->shift);
-    FOR_WIDE_LANES (i, n)
-        store_f64(out + 8 * i, fma64(load_f64(values + i) * gain, scale, shift));
-}
-
-SR_STAGE void normal64(const sr_tile *tile) {
-    SR_ALIGNED double logs[TILE], normals[2][TILE];
-    units_and_logs64(tile, normals[0], logs);
-    sincos64_stage(tile->words + 2, logs, tile->count, normals[0], normals[1]);
-    for (int i = 0; i < 2; i++)
-        if (tile->values[i])
-            scale64_stage(tile->draw, normals[i], tile->count, tile->values[i]);
+SR_STAGE void normal64(const sr_tile tile) {
+    SR_ALIGNED double logs[TILE], sines[TILE], cosines[TILE];
+    SR_ALIGNED uint64_t quadrants[TILE];
+    units_and_logs64(&tile, sines, logs);
+    sincos64_stage(tile, quadrants, sines, cosines);
+    f64v gain = splat_bits64(tile.draw->gain), scale = splat_bits64(tile.draw->scale);
+    f64v shift = splat_bits64(tile.draw->shift);
+    FOR_WIDE_LANES (i, tile.count) {
+        f64v radius = sqrt64(load_f64(logs + i) * -2.0);
+        f64v sine = load_f64(sines + i), cosine = load_f64(cosines + i);
+        rotate_to_quadrant64(load_u64(quadrants + i), &sine, &cosine);
+        if (tile.values[0])
+            store_f64(tile.values[0] + 8 * i, fma64(radius * sine * gain, scale, shift));
+        if (tile.values[1])
+            store_f64(tile.values[1] + 8 * i, fma64(radius * cosine * gain, scale, shift));
+    }
 }
 
 SR_STAGE void exponential64(const sr_tile tile) {
@@ -112,7 +145,7 @@ SR_STAGE void numpy_float64(const sr_draw *draw, const uint32_t *words, size_t n
 SR_INLINE void transform_tile64(const sr_tile *tile) {
     switch (tile->draw->transform) {
     case SR_NORMAL64:
-        normal64(tile);
+        normal64(*tile);
         break;
     case SR_UNIFORM64:
         uniform64(*tile);

@@ -6,7 +6,7 @@
 
 // A run is computed in whole batches and may restart where the counter's low word wraps, so a
 // buffer has this many blocks to spare.
-#define TILE_ROOM (TILE + 2 * PHILOX_BATCH * LANES)
+#define TILE_ROOM (TILE + 2 * BATCH * LANES)
 
 // Word j of block i goes to planes[j][i], or to stream[4 * i + j].
 typedef union {
@@ -41,16 +41,16 @@ SR_INLINE void philox_run(uint64_t seed, sr_counter first, bool along_blocks, si
                                 splat_u32((uint32_t)first.subsequence),
                                 splat_u32(first.subsequence >> 32)};
         u32v next = lane_numbers() + varying;
-        for (size_t i = done; i < done + run; i += PHILOX_BATCH * LANES) {
-            philox_block blocks[PHILOX_BATCH];
-            SR_UNROLL(4)
-            for (int j = 0; j < PHILOX_BATCH; j++, next += LANES) {
+        for (size_t i = done; i < done + run; i += BATCH * LANES) {
+            philox_block blocks[BATCH];
+            SR_UNROLL_FULLY
+            for (int j = 0; j < BATCH; j++, next += LANES) {
                 blocks[j] = counter;
                 *(along_blocks ? &blocks[j].x : &blocks[j].z) = next;
             }
-            philox(blocks, PHILOX_BATCH, key_low, key_high);
-            SR_UNROLL(4)
-            for (int j = 0; j < PHILOX_BATCH; j++)
+            philox(blocks, BATCH, key_low, key_high);
+            SR_UNROLL_FULLY
+            for (int j = 0; j < BATCH; j++)
                 store_block(out, i + j * LANES, order, blocks[j]);
         }
         done += run;

@@ -5,7 +5,7 @@
 
 #define LANES 8
 #define ROM_KEY_SHIFT 4 // a key is the row's offset in bytes
-#define PHILOX_BATCH 2
+#define BATCH 4
 #define HAS_TRUNCATION
 
 #include "vector.h"

@@ -5,7 +5,7 @@
 
 #define LANES 16
 #define ROM_KEY_SHIFT 0
-#define PHILOX_BATCH 4
+#define BATCH 4
 #define HAS_TRUNCATION
 
 #include "vector.h"

@@ -5,7 +5,7 @@
 
 #define LANES 4
 #define ROM_KEY_SHIFT 4 // a key is the row's offset in bytes
-#define PHILOX_BATCH 4
+#define BATCH 4
 
 #include "vector.h"
 

@@ -4,7 +4,7 @@
 #define LANES 1
 #define WIDE_LANES 1
 #define ROM_KEY_SHIFT 0
-#define PHILOX_BATCH 2
+#define BATCH 1
 
 typedef uint32_t u32v;
 typedef int32_t i32v;

@@ -19,20 +19,20 @@ SR_INLINE philox_block philox_round(philox_block in, u32v key_low, u32v key_high
 
 // Turns `count` counters into their blocks, side by side to hide the multipliers' latency.
 SR_INLINE void philox(philox_block *blocks, int count, u32v key_low, u32v key_high) {
-    SR_UNROLL(4)
+    SR_UNROLL_FULLY
     for (int i = 0; i < count; i++) {
         blocks[i].y = twist(blocks[i].y);
         blocks[i].w = twist(blocks[i].w);
     }
-    SR_UNROLL(10)
+    SR_UNROLL_FULLY
     for (uint32_t round = 0; round < 10; round++) {
         u32v low = (round % 2 ? key_low : twist(key_low)) + round * 0x9e3779b9u;
         u32v high = (round % 2 ? key_high : twist(key_high)) + round * 0xbb67ae85u;
-        SR_UNROLL(4)
+        SR_UNROLL_FULLY
         for (int i = 0; i < count; i++)
             blocks[i] = philox_round(blocks[i], low, high);
     }
-    SR_UNROLL(4)
+    SR_UNROLL_FULLY
     for (int i = 0; i < count; i++) {
         blocks[i].y = twist(blocks[i].y);
         blocks[i].w = twist(blocks[i].w);

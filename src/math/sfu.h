@@ -17,8 +17,8 @@ SR_INLINE u32v sfu_squares(u32v halves) {
            multiply_high_halves(halves & 0x02000200, other);
 }
 
-SR_INLINE u32v rom_key(u32v bits, int row_shift, uint32_t rows) {
-    return bits >> (row_shift - ROM_KEY_SHIFT) & (rows - 1) << ROM_KEY_SHIFT;
+SR_INLINE u32v rom_key(u32v argument, uint32_t rows) {
+    return argument >> (17 - ROM_KEY_SHIFT) & (rows - 1) << ROM_KEY_SHIFT;
 }
 
 // Sine. An angle is a count of 2^-25 turns; a phase is its place in the first quadrant, in the
@@ -32,36 +32,45 @@ SR_INLINE u32v sfu_angle(f32v radians) {
 
 SR_INLINE u32v sfu_phase(u32v angle) { return angle ^ sign_mask(angle << 8); }
 
-// The sine's square in the low half, and the cosine's in the high.
-SR_INLINE u32v sfu_phase_squares(u32v phase) {
-    return sfu_squares(((phase >> 1 & 0xffff) * 0x10001u) ^ 0xffff0000u);
+// The quadratic's rise above its row's base.
+SR_INLINE u32v sfu_sine_rise(u32v phase, rom_rows row, u32v square) {
+    return (row.slopes >> 16) * (phase & 0x1ffff) + multiply_low_halves(row.slopes, square);
 }
 
-// The sine of `angle`, divided by SFU_SINE_SCALE.
-SR_INLINE f32v sfu_sine(u32v angle, u32v phase, rom_rows row, u32v square) {
-    u32v rise = (row.slopes >> 16) * (phase & 0x1ffff) + multiply_low_halves(row.slopes, square);
-    f32v magnitude = truncated_fixed_point(row.base + (rise >> 11), rise & 2047, 11);
-    return as_float(float_bits(magnitude) | (angle << 7 & 0x80000000u));
+// Divided by SFU_SINE_SCALE.
+SR_INLINE f32v sfu_sine_magnitude(rom_rows row, u32v rise) {
+    return truncated_fixed_point(row.base + (rise >> 11), rise & 2047, 11);
 }
 
-// -log2(u) * 2^24, for the bits of a normal u below 1. Needs truncation.
-SR_INLINE f32v sfu_negated_log2(u32v u, rom_rows row) {
-    u32v half_x = u >> 1 & 0xffff, linear = row.slopes >> 16;
-    // Halved, because the whole sum needs 33 bits.
-    u32v rise = linear * half_x + (((linear & sign_mask(u << 31)) + 0x3345) >> 1) +
-                multiply_low_halves(row.slopes, sfu_squares(half_x));
+// Bit 24 is the sine's sign in an angle, and the cosine's in a phase.
+SR_INLINE f32v sfu_signed(f32v magnitude, u32v angle_or_phase) {
+    return as_float(float_bits(magnitude) | (angle_or_phase << 7 & 0x80000000u));
+}
+
+// Logarithm. The argument is the bits of a normal float u below 1.
+
+// Halved, because the whole needs 33 bits.
+SR_INLINE u32v sfu_log2_rise(u32v u, rom_rows row, u32v square) {
+    u32v linear = row.slopes >> 16;
+    return linear * (u >> 1 & 0xffff) + (((linear & sign_mask(u << 31)) + 0x3345) >> 1) +
+           multiply_low_halves(row.slopes, square);
+}
+
+// -log2(u) * 2^24. The unit negates by complementing. Needs truncation.
+SR_INLINE f32v sfu_negated_log2(u32v u, rom_rows row, u32v rise) {
     u32v fraction_high = (row.base + (rise >> 11)) >> 2;
     u32v fraction_low = (row.base << 10) + (rise >> 1);
-    // The unit negates by complementing.
-    u32v whole = ((127 - (u >> 23)) << 24) + ~fraction_high;
+    u32v whole = (127u << 24) - 1 - (u << 1 & 0xff000000u) - fraction_high;
     return truncated_fixed_point(whole, ~fraction_low & 4095, 12);
 }
 
-// A 20-bit first guess at 1/d, from the high word of a float64 d in [1, 4).
-SR_INLINE f32v sfu_reciprocal(u32v high_word, rom_rows row) {
-    u32v eighth_x = high_word & 0x1fff;
-    u32v curve = multiply_low_halves(row.slopes, sfu_squares(eighth_x << 3)) + 0x47e7;
-    i32v rise = (i32v)((curve >> 3) - (row.slopes >> 16) * eighth_x);
+// Reciprocal. The argument is the high word of a float64 d in [1, 4), shifted left by 4.
+
+// A 20-bit first guess at 1/d.
+SR_INLINE f32v sfu_reciprocal(u32v argument, rom_rows row, u32v square) {
+    u32v curve = multiply_low_halves(row.slopes, square) + 0x47e7;
+    i32v rise = (i32v)((curve >> 3) - (row.slopes >> 16) * (argument >> 4 & 0x1fff));
     f32v fixed = signed_to_float(((i32v)row.base + (rise >> 10)) >> 5);
-    return as_float(float_bits(fixed) + ((1002 - (high_word >> 20)) << 23));
+    // The exponent's low bit is 1 below 2, and 0 from there.
+    return as_float(float_bits(fixed) - (22u << 23) + (argument >> 1 & 1u << 23));
 }
