@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch._C import DispatchKey
-from torch._ops import OpOverload
+from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
 from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -78,6 +78,8 @@ def is_cpu_data(tensor: torch.Tensor) -> bool:
 
 
 class DrawMode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, scope: CudaScope) -> None:
         super().__init__()
         self.scope = scope
@@ -89,10 +91,10 @@ class DrawMode(TorchDispatchMode):
         return False  # never_compiled does that without importing Dynamo, which takes seconds.
 
     @never_compiled
-    def __torch_dispatch__(
-        self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):  # torch.cond, flex_attention
+            return func(*(self._covering(arg) if callable(arg) else arg for arg in args), **kwargs)
         if not may_draw(func):
             return func(*args, **kwargs)
         arguments = named_arguments(func, args, kwargs)
@@ -119,6 +121,17 @@ class DrawMode(TorchDispatchMode):
             raise cannot_reproduce(func.name())
         with self:
             return func._op_dk(kernel, *args, **kwargs)
+
+    def _covering(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """PyTorch turns a mode off inside the operators that it passes on."""
+        if isinstance(function, OperatorBase):
+            return function
+
+        def covered(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return covered
 
     @staticmethod
     def _is_cpu_work(tensors: list[torch.Tensor], arguments: dict[str, Any]) -> bool:

@@ -20,7 +20,7 @@ from torch._C import (
     _push_on_torch_dispatch_stack,
 )
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, is_tensor_like
 
 from stateless_rng.torch._dispatch_mode import (
     DrawMode,
@@ -46,8 +46,10 @@ class CallMode(TorchFunctionMode):
     ) -> Any:
         return _handler_for(func)(self, func, args, kwargs or {})
 
-    def reproduces(self, tensor: torch.Tensor) -> bool:
-        return is_cpu_data(tensor) and self.draws.scope.takes_draws()
+    def reproduces(self, tensor: object) -> bool:
+        """False for the stand-ins that tracers pass, too."""
+        real = isinstance(tensor, torch.Tensor) and is_cpu_data(tensor)
+        return real and self.draws.scope.takes_draws()
 
 
 def _call(mode: CallMode, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -78,6 +80,8 @@ def _look_inside(mode: CallMode, func: Any, args: Any, kwargs: dict[str, Any]) -
     The copy does not hand itself to the mode again. torch.overrides.redispatch_function does the
     same, but only in the newest PyTorch.
     """
+    if any(is_tensor_like(arg) and not isinstance(arg, torch.Tensor) for arg in args):
+        return func(*args, **kwargs)  # A tracer's stand-in, which must see this very call.
     scope = func.__globals__ | _NO_OVERRIDES
     body = FunctionType(func.__code__, scope, None, func.__defaults__, func.__closure__)
     body.__kwdefaults__ = func.__kwdefaults__
@@ -97,7 +101,7 @@ def _fuse_dropout(mode: CallMode, func: Function, args: Any, kwargs: dict[str, A
     """at::dropout's choice for a CUDA tensor. Its other cases draw nothing."""
     arguments = named_arguments(torch.ops.aten.dropout.default, args, kwargs)
     tensor, p = arguments["input"], arguments["p"]
-    if arguments["train"] and 0 < p < 1 and tensor.numel() > 0 and mode.reproduces(tensor):
+    if arguments["train"] and mode.reproduces(tensor) and 0 < p < 1 and tensor.numel() > 0:
         return _allow_bernoulli(mode, torch.native_dropout, (tensor, p, True), {})[0]
     return func(*args, **kwargs)
 

@@ -32,11 +32,27 @@ class StateThatNeedsBackwardInsideCudaRng:
     state: torch.Tensor
 
 
+def _seed_the_stream(seed: int) -> None:
+    stream = default_stream()
+    if stream is not None:
+        # PyTorch's own rules and errors for a seed.
+        stream.manual_seed(torch.Generator().manual_seed(int(seed)).initial_seed())
+
+
 class _DefaultGenerator:
     """torch.random's default generator, whose saved states also hold the GPU's stream."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch.default_generator, name)
+
+    def manual_seed(self, seed: int) -> torch.Generator:
+        _seed_the_stream(seed)
+        return torch.default_generator.manual_seed(seed)
+
+    def seed(self) -> int:
+        seed = torch.default_generator.seed()
+        _seed_the_stream(seed)
+        return seed
 
     def get_state(self) -> torch.Tensor | StateThatNeedsBackwardInsideCudaRng:
         state, stream = torch.default_generator.get_state(), default_stream()
@@ -63,16 +79,12 @@ class _DefaultGenerator:
 def _also_seeding_the_stream(seed_gpu: Callable[[int], None]) -> Callable[[int], None]:
     @functools.wraps(seed_gpu)
     def manual_seed(seed: int) -> None:
-        stream = default_stream()
-        if stream is not None:
-            # PyTorch's own rules and errors for a seed.
-            stream.manual_seed(torch.Generator().manual_seed(int(seed)).initial_seed())
+        _seed_the_stream(seed)
         seed_gpu(seed)
 
     return manual_seed
 
 
-# torch.manual_seed and torch.seed call torch.cuda.manual_seed_all, with or without a GPU.
 _HOOKS: list[tuple[Any, str, Callable[[Any], Any]]] = [
     (torch.random, "default_generator", lambda _: _DefaultGenerator()),
     (torch.cuda, "manual_seed", _also_seeding_the_stream),
