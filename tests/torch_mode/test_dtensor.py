@@ -36,7 +36,8 @@ def check_placements(mesh):
     """PyTorch's own sharding of the single-GPU tensor is the expected value."""
     choices = [Replicate(), Shard(0), Shard(1)]
     layouts = list(itertools.product(choices, repeat=mesh.ndim))
-    layouts.append((_StridedShard(0, split_factor=2), *[Shard(0)] * (mesh.ndim - 1)))
+    if torch.__version__ >= "2.8":  # Before, PyTorch refuses uneven strided shards.
+        layouts.append((_StridedShard(0, split_factor=2), *[Shard(0)] * (mesh.ndim - 1)))
     for placements, shape, (name, dtype, parameters) in itertools.product(layouts, SHAPES, DRAWS):
         single, sharded = (sr.CudaGenerator(5, gpu=ONE_BLOCK) for _ in range(2))
         whole = getattr(single, name)(shape, out=torch.empty(shape, dtype=dtype), **parameters)

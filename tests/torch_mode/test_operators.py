@@ -229,6 +229,7 @@ def test_tensors_stay_resizable():
         assert tensor.untyped_storage().resizable()
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="no mode can pass torch.cond on")
 def test_branches_of_cond_are_covered(gpu):
     with torch.compiler.set_stance("force_eager"):
         branches = [lambda x: x + torch.randn(5), lambda x: x - 1]
