@@ -6,6 +6,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_subdirectory(src)
+add_subdirectory(src/ascend)
 
 option(STATELESS_RNG_PYTHON "Build the Python extensions, not just the C core" ON)
 if(NOT STATELESS_RNG_PYTHON)

@@ -14,7 +14,9 @@
 #define SR_STAGE static __attribute__((noinline, unused))
 #endif
 
+#ifndef SR_ALIGNED
 #define SR_ALIGNED __attribute__((aligned(64)))
+#endif
 
 #define SR_PRAGMA(text) _Pragma(#text)
 #ifndef SR_UNROLL

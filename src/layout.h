@@ -105,3 +105,16 @@ SR_INLINE sr_place place_of(const sr_draw *draw, const sr_piece *piece, uint64_t
     }
     return place;
 }
+
+// How many elements share a block, and how far apart they are.
+typedef struct {
+    uint32_t lanes;
+    uint64_t spacing;
+} sr_spread;
+
+SR_INLINE sr_spread spread_of(const sr_draw *draw, uint64_t threads) {
+    sr_spread spread = {values_per_block(draw->transform), draw->layout == SR_GRID ? threads : 1};
+    if (draw->layout == SR_PACKED && draw->width < spread.lanes)
+        spread.lanes = draw->width;
+    return spread;
+}

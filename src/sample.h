@@ -52,9 +52,9 @@ SR_INLINE uint32_t bisect(const sr_sample *job, uint64_t row, float unit) {
 
 SR_INLINE bool is_possible(const sr_sample *job, uint64_t row, uint32_t category) {
     if (job->probs.data)
-        return cell_at(&job->probs, row, category) != 0;
-    return cell_at(&job->cdf, row, category) !=
-           (category ? cell_at(&job->cdf, row, category - 1) : 0);
+        return !cells_equal(cell_at(&job->probs, row, category), 0);
+    return !cells_equal(cell_at(&job->cdf, row, category),
+                        category ? cell_at(&job->cdf, row, category - 1) : 0);
 }
 
 // The nearest possible category at or below this one; failing that, above; failing that, `classes`.

@@ -30,8 +30,10 @@ SR_INLINE float narrow_cell(sr_dtype dtype, const char *address) {
 
 #ifdef SR_NO_DOUBLE
 typedef float sr_cell;
+#define cells_equal equal_by_bits // a device may take subnormals for zero
 #else
 typedef double sr_cell;
+#define cells_equal(a, b) ((a) == (b))
 #endif
 
 // Exact for every dtype.
