@@ -1,5 +1,6 @@
 """NumPy views of whatever holds an array: lists, buffers, PyTorch tensors, DLPack exporters."""
 
+import math
 import sys
 
 import numpy as np
@@ -43,17 +44,23 @@ def as_array(name: str, value: Tensor) -> Array:
         raise ValueError(f"{name} cannot be read as an array on the CPU: {error}") from None
 
 
-def _overlaps_itself(array: Array) -> bool:
-    axes = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
-    reach, nested = array.itemsize, True
+def _overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool:
+    axes = sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if n > 1)
+    reach, nested = itemsize, True
     for stride, length in axes:
         nested &= stride >= reach
         reach += stride * (length - 1)
-    if nested or reach < array.nbytes:
+    if nested or reach < math.prod(shape) * itemsize:
         return not nested
     # Interleaved axes: only listing the addresses can tell.
     addresses = sum(np.ix_(*(stride * np.arange(length) for stride, length in axes)), np.array(0))
-    return bool((np.diff(np.sort(addresses, axis=None)) < array.itemsize).any())
+    return bool((np.diff(np.sort(addresses, axis=None)) < itemsize).any())
+
+
+def refuse_overlap(name: str, shape: tuple[int, ...], strides: tuple[int, ...], size: int) -> None:
+    """Elements of `size` bytes must each have memory of their own."""
+    if all(shape) and _overlaps_itself(shape, strides, size):
+        raise ValueError(f"{name} overlaps itself: its shape is {shape} and its strides {strides}")
 
 
 def writable_view(name: str, value: Tensor) -> Array:
@@ -75,10 +82,8 @@ def writable_view(name: str, value: Tensor) -> Array:
                 raise ValueError(f"{name} cannot be written from the CPU: {error}") from None
     if not array.flags.writeable:
         raise ValueError(f"{name} is read-only")
-    if not array.flags.forc and _overlaps_itself(array):
-        raise ValueError(
-            f"{name} overlaps itself: its shape is {array.shape} and its strides {array.strides}"
-        )
+    if not array.flags.forc:
+        refuse_overlap(name, array.shape, array.strides, array.itemsize)
     return array
 
 

@@ -24,12 +24,19 @@ cdef extern from "fill.h" nogil:
         SR_NUMPY_UNIFORM
         SR_WORDS
 
+    ctypedef enum sr_layout:
+        SR_GRID
+        SR_PACKED
+        SR_SEQUENTIAL
+
     ctypedef struct sr_counter:
         uint64_t block
         uint64_t subsequence
 
     ctypedef struct sr_draw:
+        int transform
         sr_dtype dtype
+        sr_layout layout
         uint64_t count
         uint64_t gpu_threads
         sr_counter origin

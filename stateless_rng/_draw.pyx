@@ -3,11 +3,11 @@
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from stateless_rng cimport _core
 from stateless_rng._arguments cimport checked_shape
-from stateless_rng._backend cimport checked_device, fill_on
+from stateless_rng._backend cimport checked_device, fill_npu_tensor, fill_on, tensor_on_npu
 from stateless_rng._core cimport sr_axis, sr_distribution, sr_fill
 from stateless_rng._cursor cimport Cursor, cursor_at
 
@@ -53,7 +53,7 @@ cdef class Draw:
 
     cdef sr_fill job
     cdef Cursor cursor
-    cdef object device, out, part, seeds
+    cdef object device, out, npu_tensor, part, seeds
     cdef readonly tuple shape, part_shape
     cdef readonly str dtype
     cdef readonly object target  # the array to fill, once there is one
@@ -83,10 +83,14 @@ cdef class Draw:
 
     cdef accept_out(self, out, tuple dtypes):
         self.out = out
-        self.target = writable_view("out", out)
-        self.dtype = dtype_name(self.target.dtype, dtypes, "the dtype of out")
-        if self.target.shape != self.part_shape:
-            raise ValueError(f"out must have shape {self.part_shape}, not {self.target.shape}")
+        if not cnp.PyArray_Check(out):
+            self.npu_tensor = tensor_on_npu(out, self.device)
+        view = self.npu_tensor
+        if view is None:
+            view = self.target = writable_view("out", out)
+        self.dtype = dtype_name(view.dtype, dtypes, "the dtype of out")
+        if view.shape != self.part_shape:
+            raise ValueError(f"out must have shape {self.part_shape}, not {view.shape}")
 
     def drop_from(self, str dtype):
         """Make this boolean draw the mask of a tensor of that dtype."""
@@ -105,16 +109,22 @@ cdef class Draw:
 
     def run(self, cnp.ndarray chances=None, bint moves_offset=True):
         """Fill the part. `chances` are its probabilities: contiguous, aligned float32."""
-        if self.target is None:
-            self.allocate()
-        self.lay_out(self.target)
+        if self.npu_tensor is not None:
+            self.lay_out_on_npu()
+        else:
+            if self.target is None:
+                self.allocate()
+            self.lay_out(cnp.PyArray_BYTES(self.target), cnp.PyArray_STRIDES(self.target))
         if chances is not None:
             self.job.chances = <float *>cnp.PyArray_DATA(chances)
         cdef uint64_t step = _core.offset_step(&self.job.draw) if moves_offset else 0
         cdef uint64_t start = self.cursor.take(step)
         self.job.draw.origin.block = start // 4
         try:
-            fill_on(self.device, &self.job)
+            if self.npu_tensor is None:
+                fill_on(self.device, &self.job)
+            else:
+                fill_npu_tensor(self.device, &self.job, self.npu_tensor)
         except BaseException:
             self.cursor.give_back(start, step)
             raise
@@ -129,11 +139,16 @@ cdef class Draw:
         except ValueError:
             raise ValueError(f"shape {self.part_shape} is too large for an array") from None
 
-    cdef lay_out(self, cnp.ndarray target):
+    cdef lay_out_on_npu(self):
+        cdef cnp.ndarray strides = np.array(self.npu_tensor.strides, np.intp)
+        self.lay_out(
+            <char *><uintptr_t>self.npu_tensor.address, <cnp.npy_intp *>cnp.PyArray_DATA(strides)
+        )
+
+    cdef lay_out(self, char *out, const cnp.npy_intp *strides):
         cdef bint seeded_rows = self.seeds is not None
         cdef int axis, dimensions = len(self.shape)
         cdef int64_t step = 1
-        cdef cnp.npy_intp *strides = cnp.PyArray_STRIDES(target)
         cdef sr_axis *axes = &self.job.axes[0 if seeded_rows else 1]
         self.job.axes[0] = sr_axis(1, 0, 0)
         self.job.axis_count = dimensions + (not seeded_rows)
@@ -152,7 +167,7 @@ cdef class Draw:
                 elif kept:
                     self.job.first += step * kept.start
             step *= <int64_t>self.shape[axis]
-        self.job.out = <char *>cnp.PyArray_DATA(target)
+        self.job.out = out
         if seeded_rows:
             self.job.seeds = <uint64_t *>cnp.PyArray_DATA(self.seeds)
         else:
