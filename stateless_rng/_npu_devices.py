@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter
 
 from stateless_rng import _core, _npu_host
@@ -14,8 +15,8 @@ from stateless_rng._threads import get_num_threads
 
 MODULE_PATH = os.path.join(os.path.dirname(_core.__file__), "libstateless_rng_ascend.so")
 BUILD_COMMAND = (
-    "source /usr/local/Ascend/cann/set_env.sh && pip install --force-reinstall --no-deps "
-    "--no-cache-dir --no-binary stateless-rng -C cmake.define.STATELESS_RNG_ASCEND=ON stateless-rng"
+    "source /usr/local/Ascend/cann/set_env.sh && "
+    "pip install . -C cmake.define.STATELESS_RNG_ASCEND=ON"
 )
 
 # Values on the device at once. The smaller chunks are for a device that is nearly full.
@@ -58,11 +59,12 @@ class Npu:
         if self._failure:
             raise NpuError(self._failure)
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    @contextmanager
+    def _on_probation(self) -> Iterator[None]:
         """Any failure but a lack of memory retires the device."""
         self._refuse_if_retired()
         try:
-            work()
+            yield
         except NpuOutOfMemory:
             raise
         except NpuError as error:
@@ -70,15 +72,17 @@ class Npu:
         self._refuse_if_retired()  # another thread may have caught it out meanwhile
 
     def test_once(self) -> None:
-        with self._lock:
-            self._guarded(lambda: None if self._passed else self_test(self.open()))
+        with self._lock, self._on_probation():
+            if not self._passed:
+                self_test(self.open())
             self._passed = True
 
     def run(self, job: Job) -> None:
         self.test_once()
         for chunk in CHUNKS:
             try:
-                return self._guarded(lambda: job.run_on_npu(self.open(), chunk))  # noqa: B023
+                with self._on_probation():
+                    return job.run_on_npu(self.open(), chunk)
             except NpuOutOfMemory:
                 if chunk == CHUNKS[-1]:
                     raise
@@ -116,8 +120,10 @@ class Host:
             self._npus = [Npu(runtime, index) for index in range(runtime.device_count)]
 
     def npus(self) -> list[Npu]:
-        if not os.path.exists(MODULE_PATH):
-            raise NpuError(_why_not_built())
+        if not self._npus and not self._failure and not os.path.exists(MODULE_PATH):
+            self._failure = _why_not_built()
+        if self._failure:
+            raise NpuError(self._failure)
         # Before the lock, which a forked child may have inherited held.
         self._starter = self._starter or _torch_npu_starter() or os.getpid()
         if self._starter != os.getpid():
@@ -141,7 +147,7 @@ def _why_not_built() -> str:
         return "this host has no NPU, and this build has no Ascend module"
     if _npu_host.has_older_chip():
         return f"the chip is from before the 950, and {_OLDER_CHIP}"
-    return f"this build has no Ascend module. To build it: {BUILD_COMMAND}"
+    return f"this build has no Ascend module. In the project's source folder, run: {BUILD_COMMAND}"
 
 
 def _torch_npu_starter() -> int:

@@ -144,7 +144,10 @@ def trials(uint64_t device_threads):
         if kernel not in kernels:
             kernels.add(kernel)
             count = 4 * device_threads + 3 * SWEEP
-            yield f"{name}, more than a launch has threads", trial_fill(draw, count), count
+            name += ", more than a launch has threads"
+            yield name, trial_fill(draw, count), count
+            if not sequential:
+                yield f"{name}, sliced", trial_fill(draw, count, step=3), count
     yield from sampling_trials(device_threads)
 
 
