@@ -96,13 +96,13 @@ cdef sr_table dense_table(cnp.ndarray array, str dtype):
 
 
 cdef Sample trial_sample(str dtype, bint with_probs, uint64_t rows, uint64_t samples, seed=SEED):
-    """Rows with impossible categories at both ends and within, one subnormal, and a short sum."""
+    """Rows with impossible categories at both ends and within, subnormals, and a short sum."""
     weights = np.arange(3, 3 + rows * 37).reshape(rows, 37) ** 2 % 7 / 1.0
     weights[:, [0, 1, -2, -1]] = 0
     weights *= 0.99 / weights.sum(axis=1, keepdims=True)
     cdf = weights.cumsum(axis=1).astype(numpy_dtype(dtype))
     probs = weights.astype(cdf.dtype)
-    probs.view(f"u{probs.itemsize}")[:, -2] = 1
+    probs.view(f"u{probs.itemsize}")[:, [5, -2]] = 1
     out = np.empty(rows * samples, np.uint64)
 
     cdef sr_sample job
