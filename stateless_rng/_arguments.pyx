@@ -1,6 +1,7 @@
 """Numbers and shapes as people pass them. Compiled, because every small draw pays for these."""
 
-from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_AsUnsignedLongLongMask
+from libc.stdint cimport INT64_MAX
 
 import numbers
 import operator
@@ -9,7 +10,7 @@ import numpy as np
 
 from stateless_rng._arrays import as_array
 
-cdef object MAX_ELEMENTS = 2**63 - 1, MIN_SEED = -2**63, UINT64_END = 2**64
+cdef object UINT64_END = 2**64
 cdef Py_ssize_t MAX_DIMENSIONS = 64
 
 
@@ -35,7 +36,7 @@ cpdef object whole_number(str name, value):
         return int(number)
     if isinstance(number, bool) or not hasattr(number, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
-    return operator.index(number)
+    return int(operator.index(number))
 
 
 cpdef double real_number(str name, value) except? -1:
@@ -60,21 +61,33 @@ cpdef tuple checked_shape(shape):
         shape = (shape,)
     if len(shape) > MAX_DIMENSIONS:
         raise ValueError(f"shape has {len(shape)} dimensions; the limit is {MAX_DIMENSIONS}")
-    lengths = tuple([whole_number("shape", length) for length in shape])
-    size = 1
+    cdef tuple lengths = tuple(shape)
+    cdef long long count, size = 1
+    cdef int overflow = 0
     for length in lengths:
-        if length < 0:
+        if type(length) is not int:
+            return checked_shape(tuple([whole_number("shape", entry) for entry in lengths]))
+        count = PyLong_AsLongLongAndOverflow(length, &overflow)
+        if overflow > 0 or count > INT64_MAX // size:
+            raise ValueError(f"shape {lengths} has more than 2**63 - 1 elements")
+        if count < 0:
             raise ValueError(f"shape {lengths} has a negative length")
-        size *= length or 1
-    if size > MAX_ELEMENTS:
-        raise ValueError(f"shape {lengths} has more than 2**63 - 1 elements")
+        size *= count or 1
     return lengths
+
+
+cdef bint fits_64_bits(number, bint may_be_negative) except -1:
+    cdef int overflow = 0
+    cdef long long value = PyLong_AsLongLongAndOverflow(number, &overflow)
+    if overflow:
+        return overflow > 0 and number < UINT64_END
+    return may_be_negative or value >= 0
 
 
 cpdef uint64_t checked_seed(seed) except? 1:
     """A negative seed is its two's complement, as in PyTorch."""
     number = whole_number("seed", seed)
-    if not MIN_SEED <= number < UINT64_END:
+    if not fits_64_bits(number, True):
         raise ValueError(f"seed must fit 64 bits, from -2**63 to 2**64 - 1, not {number}")
     return PyLong_AsUnsignedLongLongMask(number)
 
@@ -92,6 +105,7 @@ def checked_seeds(seeds):
 
 cpdef uint64_t checked_offset(offset) except? 1:
     number = whole_number("offset", offset)
-    if not 0 <= number < UINT64_END or <uint64_t>number % 4:
+    cdef uint64_t words = PyLong_AsUnsignedLongLongMask(number)
+    if not fits_64_bits(number, False) or words % 4:
         raise ValueError(f"offset must be a multiple of 4 from 0 to 2**64 - 4, not {number}")
-    return number
+    return words

@@ -22,6 +22,8 @@ cdef object npu():
 
 
 cpdef object checked_device(device):
+    if device is AUTO:
+        return device
     name = device.strip().lower() if isinstance(device, str) else str(device)
     if name == AUTO or name == CPU:
         return name

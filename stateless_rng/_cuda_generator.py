@@ -1,7 +1,6 @@
 """A seed and an offset that move as those of PyTorch's CUDA generator do."""
 
 import struct
-from collections.abc import Callable
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -25,7 +24,7 @@ class CudaGenerator:
 
     def __init__(self, seed: Seeds, *, gpu: Gpu, offset: SupportsIndex = 0) -> None:
         gpu_threads(gpu)
-        self._cursor = Cursor(seed, offset)
+        self._cursor: Any = Cursor(seed, offset)  # passed as the seed, which has the draw move it
         self._gpu = gpu if isinstance(gpu, str) else (int(gpu[0]), int(gpu[1]))
 
     @property
@@ -36,16 +35,17 @@ class CudaGenerator:
     def seed(self) -> int | list[int]:
         """The seed, unsigned; or the rows' seeds."""
         cursor = self._cursor
-        return cursor.seed if cursor.seeds is None else list(map(int, cursor.seeds))
+        return int(cursor.seed) if cursor.seeds is None else list(map(int, cursor.seeds))
 
     @property
     def offset(self) -> int:
         """Where the next draw starts. It can be assigned any multiple of 4."""
-        return self._cursor.offset
+        offset: int = self._cursor.offset
+        return offset
 
     @offset.setter
     def offset(self, offset: SupportsIndex) -> None:
-        self._cursor.offset = offset  # type: ignore[assignment]
+        self._cursor.offset = offset
 
     def manual_seed(self, seed: Seeds) -> Self:
         """Start again from this seed, at offset 0."""
@@ -83,43 +83,40 @@ class CudaGenerator:
     def __repr__(self) -> str:
         return f"CudaGenerator({self.seed}, gpu={self.gpu!r}, offset={self.offset})"
 
-    def _draw(self, function: Callable[..., Any], *arguments: object, **options: Any) -> Any:
-        return function(*arguments, self._cursor, 0, gpu=self._gpu, **options)
-
     def normal(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.normal`: mean, std, dtype, out, index, device."""
-        return self._draw(_elementwise.normal, shape, **options)
+        return _elementwise.normal(shape, self._cursor, gpu=self._gpu, **options)
 
     def uniform(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.uniform`: low, high, dtype, out, index, device."""
-        return self._draw(_elementwise.uniform, shape, **options)
+        return _elementwise.uniform(shape, self._cursor, gpu=self._gpu, **options)
 
     def exponential(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.exponential`: rate, dtype, out, index, device."""
-        return self._draw(_elementwise.exponential, shape, **options)
+        return _elementwise.exponential(shape, self._cursor, gpu=self._gpu, **options)
 
     def randint(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.randint`: low, high, dtype, out, index, device."""
-        return self._draw(_elementwise.randint, shape, **options)
+        return _elementwise.randint(shape, self._cursor, gpu=self._gpu, **options)
 
     def bernoulli(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.bernoulli`: p, dtype, out, index, device."""
-        return self._draw(_elementwise.bernoulli, shape, **options)
+        return _elementwise.bernoulli(shape, self._cursor, gpu=self._gpu, **options)
 
     def dropout_mask(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.dropout_mask`: p, dtype, out, index, device."""
-        return self._draw(_elementwise.dropout_mask, shape, **options)
+        return _elementwise.dropout_mask(shape, self._cursor, gpu=self._gpu, **options)
 
     def randperm(self, n: SupportsIndex, **options: Any) -> Any:
         """`stateless_rng.randperm`: dtype, out, device."""
-        return self._draw(_categorical.randperm, n, **options)
+        return _categorical.randperm(n, self._cursor, gpu=self._gpu, **options)
 
     def multinomial(
         self, weights: Tensor, num_samples: SupportsIndex, replacement: bool = False, **options: Any
     ) -> Any:
         """`stateless_rng.multinomial`: device."""
-        return self._draw(
-            _categorical.multinomial, weights, num_samples, replacement=replacement, **options
+        return _categorical.multinomial(
+            weights, num_samples, self._cursor, 0, replacement, gpu=self._gpu, **options
         )
 
     def sample_multinomial(

@@ -6,6 +6,7 @@ cdef class Cursor:
     cdef readonly object seeds
     cdef uint64_t position
 
+    cdef start_at(self, seed, offset)
     cdef uint64_t take(self, uint64_t step) noexcept
     cdef void give_back(self, uint64_t start, uint64_t step) noexcept
 

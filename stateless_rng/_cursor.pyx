@@ -11,7 +11,10 @@ from stateless_rng._arguments import checked_seeds, is_sequence
 cdef class Cursor:
     """A CudaGenerator passes its cursor as a draw's seed, and the draw moves it."""
 
-    def __cinit__(self, seed, offset):
+    def __init__(self, seed, offset):
+        self.start_at(seed, offset)
+
+    cdef start_at(self, seed, offset):
         if type(seed) is not int and is_sequence(seed):
             self.seeds = checked_seeds(seed)
         else:
@@ -43,7 +46,11 @@ cdef class Cursor:
 
 
 cdef Cursor cursor_at(seed, offset):
-    return seed if type(seed) is Cursor else Cursor.__new__(Cursor, seed, offset)
+    if type(seed) is Cursor:
+        return seed
+    cdef Cursor cursor = Cursor.__new__(Cursor)
+    cursor.start_at(seed, offset)
+    return cursor
 
 
 cdef Cursor single_cursor_at(seed, offset):

@@ -2,14 +2,13 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.long cimport PyLong_AsUnsignedLongLongMask
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from stateless_rng cimport _core
 from stateless_rng._arguments cimport checked_shape
 from stateless_rng._backend cimport checked_device, fill_npu_tensor, fill_on, tensor_on_npu
-from stateless_rng._core cimport sr_axis, sr_distribution, sr_fill
-from stateless_rng._cursor cimport Cursor, cursor_at
+from stateless_rng._core cimport sr_axis
+from stateless_rng._cursor cimport cursor_at
 
 import numpy as np
 
@@ -20,15 +19,11 @@ from stateless_rng._indexing import select
 
 cnp.import_array()
 
-cdef object empty = np.empty
+# What has been asked before, so that a small draw calls no Python function.
+cdef dict dtype_names = {}, type_numbers = {}, threads_of_gpus = {}
+cdef Py_ssize_t MOST_REMEMBERED = 256
 
-NORMAL = _core.SR_NORMAL
-UNIFORM = _core.SR_UNIFORM
-EXPONENTIAL = _core.SR_EXPONENTIAL
-BERNOULLI = _core.SR_BERNOULLI
 BERNOULLI_EACH = _core.SR_BERNOULLI_EACH
-DROPOUT = _core.SR_DROPOUT
-RANDINT = _core.SR_RANDINT
 
 CORE_DTYPES = {
     "float32": _core.SR_FLOAT32,
@@ -47,18 +42,43 @@ CORE_DTYPES = {
 }
 
 
+cdef str checked_dtype(dtype, tuple allowed, str argument):
+    try:
+        name = dtype_names.get(dtype)
+    except TypeError:  # not hashable
+        name = None
+    if name not in allowed:
+        name = dtype_name(dtype, allowed, argument)
+        if len(dtype_names) < MOST_REMEMBERED:
+            dtype_names[dtype] = name
+    return name
+
+
+cdef uint64_t checked_gpu(gpu) except 0:
+    if type(gpu) is not str:
+        return gpu_threads(gpu)
+    threads = threads_of_gpus.get(gpu)
+    if threads is None:
+        threads = gpu_threads(gpu)
+        if len(threads_of_gpus) < MOST_REMEMBERED:
+            threads_of_gpus[gpu] = threads
+    return threads
+
+
+cdef Draw start_draw(shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
+    cdef Draw draw = Draw.__new__(Draw)
+    draw.start(shape, seed, offset, dtype, dtypes, gpu, out, index, device)
+    return draw
+
+
 @cython.final
 cdef class Draw:
     """One request. Nothing is written, and no offset moves, before `run`."""
 
-    cdef sr_fill job
-    cdef Cursor cursor
-    cdef object device, out, npu_tensor, part, seeds
-    cdef readonly tuple shape, part_shape
-    cdef readonly str dtype
-    cdef readonly object target  # the array to fill, once there is one
+    def __init__(self, shape, seed, offset, dtype, dtypes, gpu, out, index, device):
+        self.start(shape, seed, offset, dtype, dtypes, gpu, out, index, device)
 
-    def __cinit__(self, shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
+    cdef start(self, shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
         """The first of `dtypes`, which are those allowed, is the default."""
         self.shape = self.part_shape = checked_shape(shape)
         self.cursor = cursor_at(seed, offset)
@@ -68,14 +88,14 @@ cdef class Draw:
                 f"seed lists {len(self.seeds)} seeds, but shape {self.shape} needs one for each "
                 "row of its first axis"
             )
-        self.job.draw.gpu_threads = gpu_threads(gpu)
+        self.job.draw.gpu_threads = checked_gpu(gpu)
         self.job.draw.count = 1
         for length in self.shape if self.seeds is None else self.shape[1:]:
             self.job.draw.count *= <uint64_t>length
         if index is not Ellipsis:
             self.part = select(self.shape, index)
             self.part_shape = checked_shape(self.part.shape)
-        self.dtype = dtypes[0] if dtype is None else dtype_name(dtype, dtypes)
+        self.dtype = dtypes[0] if dtype is None else checked_dtype(dtype, dtypes, "dtype")
         self.device = checked_device(device)
         if out is not None:
             self.accept_out(out, dtypes if dtype is None else (self.dtype,))
@@ -86,35 +106,26 @@ cdef class Draw:
         if not cnp.PyArray_Check(out):
             self.npu_tensor = tensor_on_npu(out, self.device)
         view = self.npu_tensor
-        if view is None:
+        if cnp.PyArray_CheckExact(out) and cnp.PyArray_ISCARRAY(out):
+            view = self.target = out
+        elif view is None:
             view = self.target = writable_view("out", out)
-        self.dtype = dtype_name(view.dtype, dtypes, "the dtype of out")
+        self.dtype = checked_dtype(view.dtype, dtypes, "the dtype of out")
         if view.shape != self.part_shape:
             raise ValueError(f"out must have shape {self.part_shape}, not {view.shape}")
+        if self.target is None:
+            self.lay_out_on_npu()
+        else:
+            self.lay_out(cnp.PyArray_BYTES(view), cnp.PyArray_STRIDES(view))
 
-    def drop_from(self, str dtype):
-        """Make this boolean draw the mask of a tensor of that dtype."""
-        self.job.draw.dtype = CORE_DTYPES[dtype]
-
-    def set_range(self, low, uint64_t span):
-        self.job.draw.low = PyLong_AsUnsignedLongLongMask(low)
-        self.job.draw.span = span
-
-    def describe(self, sr_distribution distribution, double first=0, double second=0):
+    cpdef bint describe(self, sr_distribution distribution, double first=0, double second=0):
         """False if the parameters overflow the dtype."""
         return _core.describe(&self.job.draw, distribution, first, second)
 
-    def offset_step(self):
-        return _core.offset_step(&self.job.draw)
-
-    def run(self, cnp.ndarray chances=None, bint moves_offset=True):
+    cpdef run(self, cnp.ndarray chances=None, bint moves_offset=True):
         """Fill the part. `chances` are its probabilities: contiguous, aligned float32."""
-        if self.npu_tensor is not None:
-            self.lay_out_on_npu()
-        else:
-            if self.target is None:
-                self.allocate()
-            self.lay_out(cnp.PyArray_BYTES(self.target), cnp.PyArray_STRIDES(self.target))
+        if self.out is None:
+            self.allocate()
         if chances is not None:
             self.job.chances = <float *>cnp.PyArray_DATA(chances)
         cdef uint64_t step = _core.offset_step(&self.job.draw) if moves_offset else 0
@@ -129,15 +140,23 @@ cdef class Draw:
             self.cursor.give_back(start, step)
             raise
         if self.out is not None:
-            mark_written(self.out)
+            if not cnp.PyArray_Check(self.out):
+                mark_written(self.out)
             return self.out
         return self.target[()] if self.part is not None and self.part.is_scalar else self.target
 
     cdef allocate(self):
+        cdef cnp.npy_intp lengths[64]
+        cdef int axis, dimensions = len(self.part_shape)
+        for axis in range(dimensions):
+            lengths[axis] = self.part_shape[axis]
+        if self.dtype not in type_numbers:
+            type_numbers[self.dtype] = numpy_dtype(self.dtype).num
         try:
-            self.target = empty(self.part_shape, numpy_dtype(self.dtype))
+            self.target = cnp.PyArray_EMPTY(dimensions, lengths, type_numbers[self.dtype], 0)
         except ValueError:
             raise ValueError(f"shape {self.part_shape} is too large for an array") from None
+        self.lay_out(cnp.PyArray_BYTES(self.target), cnp.PyArray_STRIDES(self.target))
 
     cdef lay_out_on_npu(self):
         cdef cnp.ndarray strides = np.array(self.npu_tensor.strides, np.intp)

@@ -11,115 +11,76 @@ index   A basic index: only `full[index]` is computed.
 device  "auto", "cpu", "npu" or "npu:N". The result is the same on each.
 """
 
-from typing import Any, SupportsIndex
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
+
+from stateless_rng cimport _core
+from stateless_rng._arguments cimport real_number, whole_number
+from stateless_rng._draw cimport Draw, checked_dtype, start_draw
 
 import numpy as np
 
-from stateless_rng import _draw
-from stateless_rng._arguments import is_sequence, real_number, whole_number
+from stateless_rng._arguments import is_sequence
 from stateless_rng._arrays import as_array
-from stateless_rng._draw import Draw
-from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, dtype_name
+from stateless_rng._draw import CORE_DTYPES
+from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS
 from stateless_rng._gpus import DEFAULT_GPU
-from stateless_rng._types import Array, DType, Gpu, Index, Real, Seeds, Shape, Tensor
 
 _RANDINT_DTYPES = INTEGERS + FLOATS
-_BERNOULLI_DTYPES = ("bool", *(n for n in _RANDINT_DTYPES if n not in INTEGERS[4:7] + ("bool",)))
+_BERNOULLI_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64") + FLOATS
 
 
-def normal(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    mean: Real = 0.0,
-    std: Real = 1.0,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def normal(shape, seed, offset=0, *, mean=0.0, std=1.0, dtype=None, gpu=DEFAULT_GPU, out=None,
+           index=..., device="auto"):
     """What `torch.randn` and `Tensor.normal_(mean, std)` draw on `gpu`. float32 by default."""
     mean, std = real_number("mean", mean), real_number("std", std)
     if not std >= 0:
         raise ValueError(f"std must be zero or more, not {std}")
-    draw = Draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
-    if not draw.describe(_draw.NORMAL, mean, std):
+    cdef Draw draw = start_draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
+    if not draw.describe(_core.SR_NORMAL, mean, std):
         raise ValueError(f"mean={mean} and std={std} must be finite for a {draw.dtype} draw")
     return draw.run()
 
 
-def offset_step(shape: Shape, *, dtype: DType = None, gpu: Gpu = DEFAULT_GPU) -> int:
+def offset_step(shape, *, dtype=None, gpu=DEFAULT_GPU):
     """The offset that a normal, uniform or exponential draw of this shape uses up."""
-    draw = Draw(shape, 0, 0, dtype, FLOATS, gpu, None, ..., "cpu")
-    draw.describe(_draw.NORMAL)
-    return draw.offset_step()
+    cdef Draw draw = start_draw(shape, 0, 0, dtype, FLOATS, gpu, None, ..., "cpu")
+    draw.describe(_core.SR_NORMAL)
+    return _core.offset_step(&draw.job.draw)
 
 
-def uniform(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    low: Real = 0.0,
-    high: Real = 1.0,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def uniform(shape, seed, offset=0, *, low=0.0, high=1.0, dtype=None, gpu=DEFAULT_GPU, out=None,
+            index=..., device="auto"):
     """What `torch.rand` and `Tensor.uniform_(low, high)` draw on `gpu`. float32 by default."""
     low, high = real_number("low", low), real_number("high", high)
     if not low <= high:
         raise ValueError(f"low={low} must not be above high={high}, and neither may be NaN")
-    draw = Draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
-    if not draw.describe(_draw.UNIFORM, low, high):
+    cdef Draw draw = start_draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
+    if not draw.describe(_core.SR_UNIFORM, low, high):
         raise ValueError(f"low={low}, high={high} and their difference must fit {draw.dtype}")
     return draw.run()
 
 
-def exponential(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    rate: Real = 1.0,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def exponential(shape, seed, offset=0, *, rate=1.0, dtype=None, gpu=DEFAULT_GPU, out=None,
+                index=..., device="auto"):
     """What `Tensor.exponential_(rate)` draws on `gpu`. float32 by default."""
     rate = real_number("rate", rate)
     if not rate > 0:
         raise ValueError(f"rate must be positive, not {rate}")
-    draw = Draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
-    if not draw.describe(_draw.EXPONENTIAL, rate):
+    cdef Draw draw = start_draw(shape, seed, offset, dtype, FLOATS, gpu, out, index, device)
+    if not draw.describe(_core.SR_EXPONENTIAL, rate):
         raise ValueError(f"rate={rate} is too small for a {draw.dtype} draw")
     return draw.run()
 
 
-def randint(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    low: SupportsIndex = 0,
-    high: SupportsIndex,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def randint(shape, seed, offset=0, *, low=0, high, dtype=None, gpu=DEFAULT_GPU, out=None,
+            index=..., device="auto"):
     """What `torch.randint(low, high, shape)` draws on `gpu`: below `high`. int64 by default."""
     low, high = whole_number("low", low), whole_number("high", high)
     if low >= high:
         raise ValueError(f"low={low} must be below high={high}")
-    draw = Draw(shape, seed, offset, dtype, _RANDINT_DTYPES, gpu, out, index, device)
+    cdef Draw draw = start_draw(
+        shape, seed, offset, dtype, _RANDINT_DTYPES, gpu, out, index, device
+    )
     least, greatest = WHOLE_NUMBERS[draw.dtype]
     if low < least or high - 1 > greatest:
         raise ValueError(
@@ -127,22 +88,22 @@ def randint(
         )
     if high - low >= 2**64:
         raise ValueError(f"low={low} and high={high} must be less than 2**64 apart")
-    draw.set_range(low, high - low)
-    draw.describe(_draw.RANDINT)
+    draw.job.draw.low, draw.job.draw.span = PyLong_AsUnsignedLongLongMask(low), high - low
+    draw.describe(_core.SR_RANDINT)
     return draw.run()
 
 
-def _probability(p: object) -> float:
+cdef double _probability(p) except -1:
     number = real_number("p", p)
     if not 0 <= number <= 1:
         raise ValueError(f"p must be from 0 to 1, not {number}")
     return number
 
 
-def _chances(p: Tensor, draw: Draw, index: Index) -> Array:
+def _chances(p, Draw draw, index):
     """The part's probabilities, as the kernel reads them."""
     array = as_array("p", p)
-    dtype_name(array.dtype.name, _RANDINT_DTYPES, "the dtype of p")
+    checked_dtype(array.dtype.name, _RANDINT_DTYPES, "the dtype of p")
     try:
         array = array if array.shape == draw.shape else np.broadcast_to(array, draw.shape)
     except ValueError:
@@ -150,7 +111,7 @@ def _chances(p: Tensor, draw: Draw, index: Index) -> Array:
     part = np.asarray(array[index])
     if part.size and not (part.min() >= 0 and part.max() <= 1):
         raise ValueError(f"p must be from 0 to 1, not {part[~((part >= 0) & (part <= 1))][0]}")
-    chances: Array = np.require(part, np.float32, "CA")
+    chances = np.require(part, np.float32, "CA")
     if draw.dtype == "float64" and part.dtype.itemsize > 4:
         # The GPU then compares a float32 with p in float64: the same as with p rounded down.
         return np.where(chances > part, np.nextafter(chances, np.float32(0)), chances)
@@ -159,52 +120,36 @@ def _chances(p: Tensor, draw: Draw, index: Index) -> Array:
     return chances
 
 
-def bernoulli(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    p: Real | Tensor = 0.5,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def bernoulli(shape, seed, offset=0, *, p=0.5, dtype=None, gpu=DEFAULT_GPU, out=None, index=...,
+              device="auto"):
     """What `Tensor.bernoulli_(p)` draws on `gpu`. bool by default.
 
     `p` is a number, or an array that broadcasts to `shape`, as for `torch.bernoulli(p)`.
     PyTorch gives the two different streams.
     """
-    draw = Draw(shape, seed, offset, dtype, _BERNOULLI_DTYPES, gpu, out, index, device)
+    cdef Draw draw = start_draw(
+        shape, seed, offset, dtype, _BERNOULLI_DTYPES, gpu, out, index, device
+    )
     is_array = type(p) is not float and (
         is_sequence(p) or (not draw.shape and hasattr(p, "__dlpack__"))
     )
     if is_array:
-        draw.describe(_draw.BERNOULLI_EACH)
+        draw.describe(_core.SR_BERNOULLI_EACH)
         return draw.run(_chances(p, draw, index))
-    draw.describe(_draw.BERNOULLI, _probability(p))
+    draw.describe(_core.SR_BERNOULLI, _probability(p))
     return draw.run()
 
 
-def dropout_mask(
-    shape: Shape,
-    seed: Seeds,
-    offset: SupportsIndex = 0,
-    *,
-    p: Real = 0.5,
-    dtype: DType = None,
-    gpu: Gpu = DEFAULT_GPU,
-    out: Tensor = None,
-    index: Index = ...,
-    device: str = "auto",
-) -> Any:
+def dropout_mask(shape, seed, offset=0, *, p=0.5, dtype=None, gpu=DEFAULT_GPU, out=None, index=...,
+                 device="auto"):
     """The mask of `torch.native_dropout(x, p, True)` on `gpu`: True where an element is kept.
 
     `dtype` is that of x, float32 by default. The mask, and so `out`, is bool.
     """
     p = _probability(p)
-    draw = Draw(shape, seed, offset, None, ("bool",), gpu, out, index, device)
-    draw.drop_from("float32" if dtype is None else dtype_name(dtype, FLOATS))
-    draw.describe(_draw.DROPOUT, p)
+    cdef Draw draw = start_draw(shape, seed, offset, None, ("bool",), gpu, out, index, device)
+    if dtype is None:
+        dtype = "float32"
+    draw.job.draw.dtype = CORE_DTYPES[checked_dtype(dtype, FLOATS, "dtype")]
+    draw.describe(_core.SR_DROPOUT, p)
     return draw.run(None, p < 1)  # PyTorch drops everything without drawing
