@@ -25,6 +25,15 @@ def _view_of_tensor(name: str, tensor: Tensor) -> Array:
             array = (tensor.detach() if tensor.requires_grad else tensor).numpy()
     except (RuntimeError, TypeError) as error:
         raise TypeError(f"{name} must be a plain dense tensor: {error}") from None
+    except ValueError:  # a lazy module's parameter
+        raise ValueError(f"{name} has no contents: it is uninitialised") from None
+    # PyTorch makes a view even where the storage has been freed or shrunk.
+    reach = array.nbytes
+    if reach and not array.flags.forc:
+        reach = array.itemsize + int(np.dot(array.strides, np.subtract(array.shape, 1)))
+    start = tensor.storage_offset() * array.itemsize
+    if reach and start + reach > tensor.untyped_storage().nbytes():
+        raise ValueError(f"{name} has no contents: its storage was freed or shrunk")
     return array
 
 

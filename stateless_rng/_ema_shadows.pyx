@@ -85,20 +85,8 @@ cdef bint is_plain_numbers(given) except -1:
     return isinstance(given, PLAIN_NUMBERS)
 
 
-cdef bint has_storage(tensor) except -1:
-    """PyTorch makes a NumPy view even of a tensor whose storage has been freed."""
-    try:
-        return tensor.numel() == 0 or tensor.untyped_storage().nbytes() > 0
-    except ValueError:  # a lazy module's parameter
-        return False
-    except RuntimeError:  # not dense, which as_array explains
-        return True
-
-
 cdef cnp.ndarray readable(str label, given):
     """An array of a dtype that the kernel reads."""
-    if is_torch_tensor(given) and not has_storage(given):
-        raise ValueError(f"{label} has no contents: it is uninitialised, or its storage was freed")
     array = as_array(label, given)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
