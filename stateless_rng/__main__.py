@@ -1,0 +1,3 @@
+from stateless_rng.cli import main
+
+raise SystemExit(main())
