@@ -29,6 +29,7 @@ function(add_instruction_set isa)
   target_compile_definitions(kernels_${isa} PRIVATE SR_ISA=${isa} SR_ISA_${isa})
   target_compile_options(kernels_${isa} PRIVATE ${keep_source_order} ${ARGN})
   target_sources(core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+  set_property(GLOBAL APPEND PROPERTY instruction_sets ${isa})
 endfunction()
 
 include(CheckSymbolExists)

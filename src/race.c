@@ -208,7 +208,7 @@ SR_KERNEL(race) {
     const sr_race *request = job;
     podium empty = {malloc(sizeof(sr_runner) * request->samples), 0, request->samples};
     bool sound = empty.runners || report_fault(request->fault, 0, SR_NO_MEMORY, 0);
-    FOR_ROWS_OF_TASK(row, request->split, task)
-    sound = sound && run_row(request, row, task % request->split.slices, empty);
+    FOR_ROWS_OF_TASK (row, request->split, task)
+        sound = sound && run_row(request, row, task % request->split.slices, empty);
     free(empty.runners);
 }

@@ -271,7 +271,7 @@ SR_KERNEL(sample) {
     bool few = has_few_samples(request);
     float *buffer = few ? NULL : malloc(sizeof(float) * request->classes);
     bool sound = few || buffer || report_fault(request->fault, 0, SR_NO_MEMORY, 0);
-    FOR_ROWS_OF_TASK(row, request->split, task) {
+    FOR_ROWS_OF_TASK (row, request->split, task) {
         ready_row ready;
         if (few)
             sound = sound && sample_row(request, row, NULL, start, end);

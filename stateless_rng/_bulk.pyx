@@ -1,5 +1,5 @@
 # cython: cdivision=True
-"""The Generator's draws that do not take a fixed number of words each. The caller holds the lock."""
+"""The Generator's draws that take no fixed number of words each. The caller holds the lock."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memmove

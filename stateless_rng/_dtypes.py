@@ -35,7 +35,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # slow to import, and most programs never need it
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__  # which the import has taught NumPy
     return np.dtype(name)
 
 

@@ -72,7 +72,7 @@ cdef raise_fault(uint64_t word, tuple cdf, tuple weights, needed):
         )
     found = f"row {row} of {name} has {table[row, category]} at category {category}"
     if fault == SR_BAD_WEIGHT:
-        raise ValueError(f"{found}, but must be finite and not negative; for logits, take a softmax")
+        raise ValueError(f"{found}, but must be finite and not negative; logits need a softmax")
     if fault == SR_CDF_NOT_A_NUMBER:
         raise ValueError(f"{found}, but a CDF must be finite")
     cause = "must end within 2% of 1" if fault == SR_CDF_END else "starts from 0 and never falls"

@@ -37,3 +37,6 @@ cdef class Philox4x32(BitGenerator):
     cdef void skip(self, uint64_t words) noexcept
     cdef int fill(self, sr_distribution kind, double first, double second, sr_dtype dtype,
                   uint64_t count, void *out, device) except -1
+
+
+cdef object key_or_sequence(seed)

@@ -80,12 +80,20 @@ cdef object checked_position(subsequence, offset):
             + in_range("offset", offset, WORDS_IN_SUBSEQUENCE))
 
 
+cdef object key_or_sequence(seed):
+    """Any of NumPy's seeds, checked by NumPy. As there, [1] is the same seed as 1."""
+    sequence = SeedSequence(seed)
+    if is_sequence(seed) and len(seed) == 1:
+        seed = seed[0]
+    return int(seed) if isinstance(seed, (int, np.integer)) and seed < UINT64_END else sequence
+
+
 cdef class Philox4x32(BitGenerator):
     """Philox4x32(seed=None, subsequence=0, offset=0)
 
     The words that `curand()` gives after `curand_init(seed, subsequence, offset)`.
 
-    An integer seed is the 64-bit key itself. None, a sequence of integers or a SeedSequence gives
+    An integer seed is the 64-bit key itself. None, several integers or a SeedSequence gives
     a key through NumPy's SeedSequence. `offset` counts 32-bit words.
     """
 
@@ -100,12 +108,12 @@ cdef class Philox4x32(BitGenerator):
     def __init__(self, seed=None, subsequence=0, offset=0):
         position = checked_position(subsequence, offset)
         if seed is None or is_sequence(seed):
-            seed = SeedSequence(seed)
+            seed = key_or_sequence(seed)
         if isinstance(seed, ISeedSequence):
             key = checked_seed(seed.generate_state(1, np.uint64)[0])
         else:
             key = checked_seed(seed)
-            # With the subsequence in it, generators that differ only there spawn different children.
+            # Generators that differ only in their subsequence must spawn different children.
             seed = SeedSequence(key + position // WORDS_IN_SUBSEQUENCE * UINT64_END)
         try:
             BitGenerator.__init__(self, seed)

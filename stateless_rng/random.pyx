@@ -16,7 +16,7 @@ from stateless_rng cimport _core
 from stateless_rng._backend cimport checked_device
 from stateless_rng._bulk cimport fill_integers, fill_normals, next_normal
 from stateless_rng._core cimport SR_FLOAT32, SR_FLOAT64, sr_dtype
-from stateless_rng.philox cimport Philox4x32
+from stateless_rng.philox cimport Philox4x32, key_or_sequence
 
 import numpy as np
 
@@ -68,17 +68,20 @@ cdef object float_target(size, int dtype, out):
         return None
     if not (cnp.PyArray_ISBEHAVED(out) and cnp.PyArray_ISONESEGMENT(out)):
         return None
-    if size is None or out.shape == ((size,) if type(size) is int else size if type(size) is tuple else None):
-        return out
-    return None
+    if type(size) is int:
+        size = (size,)
+    return out if size is None or (type(size) is tuple and size == out.shape) else None
 
 
-cdef object parameter(value):
-    """A float for a scalar, else a float64 array: converted as NumPy's distributions do."""
-    if type(value) is float:
-        return value
-    array = cnp.PyArray_FROM_OTF(value, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_ALIGNED)
-    return np.asarray(array) if array.ndim else PyFloat_AsDouble(value)
+cdef tuple parameters(first, second):
+    """Two floats, or two float64 arrays: converted as NumPy's distributions convert them."""
+    if type(first) is float and type(second) is float:
+        return first, second
+    arrays = (cnp.PyArray_FROM_OTF(first, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_ENSUREARRAY),
+              cnp.PyArray_FROM_OTF(second, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_ENSUREARRAY))
+    if cnp.PyArray_NDIM(arrays[0]) or cnp.PyArray_NDIM(arrays[1]):
+        return arrays
+    return PyFloat_AsDouble(first), PyFloat_AsDouble(second)
 
 
 cdef bint is_negative(scale) except -1:
@@ -198,10 +201,10 @@ class Generator(Base):
 
     def normal(self, loc=0.0, scale=1.0, size=None):
         """`loc + scale * standard_normal(size)`, broadcast as in NumPy."""
-        shift, gain = parameter(loc), parameter(scale)
+        shift, gain = parameters(loc, scale)
         if is_negative(gain):
             checker.normal(loc, scale, size)
-        if type(shift) is float and type(gain) is float:
+        if type(gain) is float:
             target = None if size is None else empty(size)
             return draw_normals(self, target, SR_FLOAT64, shift, gain)
         target = broadcast_target(shift, gain, size)
@@ -221,7 +224,7 @@ class Generator(Base):
 
     def uniform(self, low=0.0, high=1.0, size=None):
         """As `numpy.random.Generator.uniform`, in bulk."""
-        shift, top = parameter(low), parameter(high)
+        shift, top = parameters(low, high)
         span = top - shift
         if type(span) is float:
             if isfinite(<double>span) and not is_negative(span):
@@ -268,6 +271,5 @@ def default_rng(seed=None, *, device="auto"):
     if isinstance(seed, (Base, np.random.BitGenerator, np.random.RandomState)):
         return np.random.default_rng(seed)
     if not isinstance(seed, np.random.bit_generator.ISeedSequence):
-        is_key = isinstance(seed, (int, integer)) and 0 <= seed < 2**64
-        seed = int(seed) if is_key else np.random.SeedSequence(seed)
+        seed = key_or_sequence(seed)
     return Generator(Philox4x32(seed), device)
