@@ -21,13 +21,16 @@ target_include_directories(core PUBLIC .)
 find_package(Threads REQUIRED)
 target_link_libraries(core PUBLIC Threads::Threads $<$<NOT:$<PLATFORM_ID:Windows>>:m>)
 
-# Left to itself, GCC undoes the interleaving of independent chains that the stages spell out.
-set(keep_source_order $<$<C_COMPILER_ID:GNU>:-fno-tree-ter$<SEMICOLON>-fno-tree-reassoc>)
+# Left to itself, GCC undoes the interleaving of independent chains that the stages spell out, and
+# turns copying loops into calls.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  set(keep_loops_as_written -fno-tree-ter -fno-tree-reassoc -fno-tree-loop-distribute-patterns)
+endif()
 
 function(add_instruction_set isa)
   add_library(kernels_${isa} OBJECT ${kernels})
   target_compile_definitions(kernels_${isa} PRIVATE SR_ISA=${isa} SR_ISA_${isa})
-  target_compile_options(kernels_${isa} PRIVATE ${keep_source_order} ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE ${keep_loops_as_written} ${ARGN})
   target_sources(core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
   set_property(GLOBAL APPEND PROPERTY instruction_sets ${isa})
 endfunction()

@@ -78,7 +78,7 @@ static void sort_entries(uint64_t *__restrict entries, uint64_t *__restrict spar
 static uint64_t rest_of_key(const sr_permutation *job, uint64_t index, word_tile *words) {
     sr_piece piece = piece_at(&job->keys, index);
     sr_place place = place_of(&job->keys, &piece, index);
-    words_along(job->seed, place.counter, 1, STREAM, words);
+    words_along(job->seed, place.counter, 1, STREAM, words, NULL);
     const uint32_t *pair = words->stream + 2 * place.lane;
     return sort_key((uint64_t)pair[0] << 32 | pair[1], job->key_bits) << (64 - job->index_bits);
 }
@@ -87,7 +87,8 @@ static uint64_t rest_of_key(const sr_permutation *job, uint64_t index, word_tile
 static void shuffle(const sr_permutation *job, uint64_t position, size_t n, word_tile *words) {
     uint64_t *run = job->out + position;
     for (size_t step = 0; step + 1 < n; step++) {
-        words_along(job->seed, (sr_counter){job->tie_block + step / 4, position}, 1, STREAM, words);
+        words_along(job->seed, (sr_counter){job->tie_block + step / 4, position}, 1, STREAM, words,
+                    NULL);
         size_t last = n - 1 - step, other = words->stream[step % 4] % (last + 1);
         uint64_t index = run[last];
         run[last] = run[other];

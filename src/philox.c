@@ -14,7 +14,7 @@ typedef struct {
     uint32_t keys_low[TILE], keys_high[TILE];
     float chances[TILE];
     char *targets[TILE];
-    uint8_t lanes[TILE];
+    uint32_t lanes[TILE];
     size_t count;
 } gathered;
 
@@ -38,7 +38,7 @@ typedef struct {
     const float *chances;
 } run;
 
-static void shorten(run *rest, uint64_t done) {
+SR_INLINE void shorten(run *rest, uint64_t done) {
     rest->count -= done;
     if (rest->count == 0)
         return;
@@ -99,10 +99,14 @@ static void fill_grid_tile(walker *walk, uint64_t seed, sr_counter counter, size
                            char *const targets[4], int64_t stride) {
     sr_group group = walk->group;
     uint32_t lanes = values_per_block(walk->draw->transform), planes = 0;
-    for (uint32_t lane = 0; lane < lanes; lane++)
-        if (targets[lane])
+    upcoming_writes writes = {.size = stride == (int64_t)walk->element_size ? stride : 0};
+    for (uint32_t lane = 0; lane < lanes; lane++) {
+        if (targets[lane]) {
             planes |= group.words == 4 ? ALL_PLANES : 2 * lane < lanes ? FIRST_PLANES : LAST_PLANES;
-    words_across(seed, counter, n, (word_order)planes, &walk->words);
+            writes.starts[writes.count++] = targets[lane];
+        }
+    }
+    words_across(seed, counter, n, (word_order)planes, &walk->words, &writes);
 
     bool direct = can_write_directly(walk, n, stride);
     for (uint32_t lane = 0, word = 0; lane < lanes; lane += group.values, word += group.words) {
@@ -171,22 +175,23 @@ SR_INLINE void zip_items(const void *__restrict first, const void *__restrict se
 static const uint32_t *packed_words(walker *walk, uint64_t seed, sr_counter first, size_t n) {
     word_tile *out = &walk->words, *spare = &walk->spare_words;
     if (walk->draw->width == 2) {
-        words_across(seed, first, n, FIRST_PLANES, spare);
+        words_across(seed, first, n, FIRST_PLANES, spare, NULL);
         zip_items(spare->planes[0], spare->planes[1], 4, n, out);
     } else if (walk->draw->width == 4) {
-        words_across(seed, first, n, STREAM, out);
+        words_across(seed, first, n, STREAM, out, NULL);
     } else {
-        words_across(seed, first, n, STREAM, spare);
-        words_across(seed, advance_blocks(first, 1), n, STREAM, &walk->values);
+        words_across(seed, first, n, STREAM, spare, NULL);
+        words_across(seed, advance_blocks(first, 1), n, STREAM, &walk->values, NULL);
         zip_items(spare, &walk->values, 16, n, out);
     }
     return out->stream;
 }
 
 // The normals of n blocks of a subsequence, in order.
-static void sequential_normals(walker *walk, uint64_t seed, sr_counter first, size_t n, char *out) {
+static void sequential_normals(walker *walk, uint64_t seed, sr_counter first, size_t n, char *out,
+                               const upcoming_writes *writes) {
     uint32_t skip = walk->draw->skip;
-    words_along(seed, first, n + (skip != 0), ALL_PLANES, &walk->words);
+    words_along(seed, first, n + (skip != 0), ALL_PLANES, &walk->words, writes);
     uint32_t (*planes)[TILE_ROOM] = walk->spare_words.planes;
     for (uint32_t word = 0; word < 4; word += walk->group.words) {
         sr_tile tile = start_tile(walk, n);
@@ -222,14 +227,16 @@ static uint64_t fill_ordered_tile(walker *walk, const run *rest) {
     sr_tile tile = start_tile(walk, n);
     tile.values[0] = direct ? rest->out : (char *)&walk->values;
     uint32_t *values = walk->values.stream;
+    upcoming_writes writes = {{rest->out}, 1, 16}; // only the sequential layout uses it
     if (walk->group.values == 2) {
-        sequential_normals(walk, rest->seed, first, packs, tile.values[0]);
+        sequential_normals(walk, rest->seed, first, packs, tile.values[0], &writes);
         values += unwanted * walk->value_size / 4;
     } else {
         if (packed) {
             tile.words[0] = packed_words(walk, rest->seed, first, packs) + unwanted;
         } else {
-            words_along(rest->seed, first, packs + (draw->skip != 0), STREAM, &walk->words);
+            words_along(rest->seed, first, packs + (draw->skip != 0), STREAM, &walk->words,
+                        &writes);
             tile.words[0] = walk->words.stream + draw->skip + unwanted * walk->group.words;
         }
         tile.chances = rest->chances;
@@ -253,9 +260,11 @@ static void flush_gathered(walker *walk) {
     uint32_t value_bit = group.values - 1;
     for (uint32_t word = 0; word < group.words; word++) {
         tile.words[word] = walk->words.planes[word];
-        for (size_t i = 0; i < n; i++) {
-            uint32_t plane = (pending->lanes[i] >> value_bit) * group.words + word;
-            walk->words.planes[word][i] = pending->counters.planes[plane][i];
+        FOR_LANES (i, n) {
+            u32v wanted = load_u32(pending->lanes + i) >> value_bit, picked = splat_u32(0);
+            for (uint32_t plane = word, index = 0; plane < 4; plane += group.words, index++)
+                picked |= MASK32(wanted == index) & load_u32(pending->counters.planes[plane] + i);
+            store_u32(walk->words.planes[word] + i, picked);
         }
     }
     for (uint32_t value = 0; value < group.values; value++)
@@ -271,26 +280,34 @@ static void flush_gathered(walker *walk) {
     pending->count = 0;
 }
 
-static void gather(walker *walk, run rest) {
+// Gathers as much of a run as has one block and lane in a grid, or else one element, and no more
+// than there is room for. Returns how many.
+static uint64_t gather_some(walker *walk, const run *rest) {
     gathered *pending = &walk->pending;
-    const sr_draw draw = *walk->draw; // a copy, which the stores below cannot change
-    for (; rest.count; shorten(&rest, 1)) {
-        enter_piece(walk, rest.start);
-        sr_place place = place_of(&draw, &walk->piece, rest.start);
-        size_t i = pending->count++;
+    const sr_piece *piece = &walk->piece;
+    sr_place place = place_of(walk->draw, piece, rest->start);
+    uint64_t column = place.counter.subsequence, columns = 0;
+    if (walk->draw->layout == SR_GRID) // the piece may end before the last subsequence
+        columns = min_u64(piece->threads, column + piece->start + piece->count - rest->start);
+    const run from = *rest; // a copy, which the stores below cannot change
+    size_t first = pending->count, i = first, end = first + min_u64(from.count, TILE - first);
+    do {
         pending->counters.planes[0][i] = (uint32_t)place.counter.block;
         pending->counters.planes[1][i] = place.counter.block >> 32;
-        pending->counters.planes[2][i] = (uint32_t)place.counter.subsequence;
-        pending->counters.planes[3][i] = place.counter.subsequence >> 32;
-        pending->keys_low[i] = (uint32_t)rest.seed;
-        pending->keys_high[i] = rest.seed >> 32;
-        pending->lanes[i] = (uint8_t)place.lane;
-        pending->targets[i] = rest.out;
-        if (rest.chances)
-            pending->chances[i] = *rest.chances;
-        if (pending->count == TILE)
-            flush_gathered(walk);
-    }
+        pending->counters.planes[2][i] = (uint32_t)column;
+        pending->counters.planes[3][i] = column >> 32;
+        pending->keys_low[i] = (uint32_t)from.seed;
+        pending->keys_high[i] = from.seed >> 32;
+        pending->lanes[i] = place.lane;
+        pending->targets[i] = from.out + (int64_t)(i - first) * from.stride;
+        column += from.step;
+    } while (++i < end && column < columns);
+    if (from.chances)
+        memcpy(pending->chances + first, from.chances, 4 * (i - first));
+    pending->count = i;
+    if (i == TILE)
+        flush_gathered(walk);
+    return i - first;
 }
 
 static void fill_run(walker *walk, run rest) {
@@ -302,14 +319,15 @@ static void fill_run(walker *walk, run rest) {
     }
     // Only runs know of bands, and of a sequence that starts within a block.
     bool must_run = walk->bands > 1 || walk->draw->layout == SR_SEQUENTIAL;
-    if (!must_run && (rest.step != 1 || rest.count < SHORTEST_RUN)) {
-        gather(walk, rest);
-        return;
-    }
+    bool scattered = !must_run && (rest.step != 1 || rest.count < SHORTEST_RUN);
     while (rest.count) {
         enter_piece(walk, rest.start);
-        bool grid = walk->draw->layout == SR_GRID;
-        shorten(&rest, grid ? fill_grid_sweep(walk, &rest) : fill_ordered_tile(walk, &rest));
+        if (scattered)
+            shorten(&rest, gather_some(walk, &rest));
+        else if (walk->draw->layout == SR_GRID)
+            shorten(&rest, fill_grid_sweep(walk, &rest));
+        else
+            shorten(&rest, fill_ordered_tile(walk, &rest));
     }
 }
 

@@ -19,16 +19,19 @@ typedef struct {
 
 // Of equal ratios, the first category wins.
 SR_INLINE bool beats(sr_runner a, sr_runner b) {
-    return a.rank > b.rank || (a.rank == b.rank && a.category < b.category);
+    return (a.rank > b.rank) | ((a.rank == b.rank) & (a.category < b.category));
 }
 
-static void sift_down(sr_runner *heap, size_t count, size_t hole, sr_runner runner) {
+// Down to a leaf and back up, which mispredicts far fewer branches than stopping on the way.
+static void sift_down(sr_runner *heap, size_t count, size_t top, sr_runner runner) {
+    size_t hole = top;
     for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
-        child += child + 1 < count && beats(heap[child], heap[child + 1]);
-        if (!beats(runner, heap[child]))
-            break;
+        if (child + 1 < count)
+            child += beats(heap[child], heap[child + 1]);
         heap[hole] = heap[child];
     }
+    for (; hole > top && beats(heap[(hole - 1) / 2], runner); hole = (hole - 1) / 2)
+        heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = runner;
 }
 
@@ -130,7 +133,7 @@ static void run_tile(const sr_race *job, uint64_t row, uint32_t start, size_t n,
 
     SR_ALIGNED word_tile words, picked, values, elements;
     uint32_t word_count = group_of(noise->transform).words, plane = place.lane * word_count;
-    words_across(job->seed, place.counter, n, plane < 2 ? FIRST_PLANES : LAST_PLANES, &words);
+    words_across(job->seed, place.counter, n, plane < 2 ? FIRST_PLANES : LAST_PLANES, &words, NULL);
     const uint32_t *top_words = words.planes[plane + word_count - 1];
     hopeful = 0;
     for (size_t i = 0; i < n; i++)

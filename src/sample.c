@@ -70,10 +70,6 @@ static bool check_path(const sr_sample *job, uint64_t row, uint32_t found) {
     return sound && check_sum(job, row, job->classes - 1, &peak) && check_end(job, row);
 }
 
-static bool has_few_samples(const sr_sample *job) {
-    return !job->from_weights && job->classes > 1024 && job->samples < job->classes / 512;
-}
-
 // Checks a row of weights, and finds the greatest.
 static bool check_weights(const sr_sample *job, const sr_table *table, uint64_t row,
                           double *greatest) {
@@ -104,27 +100,44 @@ typedef struct {
     uint32_t first, last;
 } ready_row;
 
-static bool sum_weights(const sr_sample *job, uint64_t row, float *sums) {
-    double greatest, total = 0, buffer[TILE], partial[TILE];
+// Eight running sums, so that the order of adding is the same on every instruction set.
+static double total_weight(const sr_sample *job, uint64_t row, double scale) {
+    double sums[8] = {0}, buffer[TILE], total = 0;
+    for (uint32_t start = 0; start < job->classes; start += TILE) {
+        size_t n = min_u64(TILE, job->classes - start), i = 0;
+        const double *weights = doubles_at(&job->cdf, row, start, n, buffer);
+        for (; i + 8 <= n; i += 8)
+            for (int j = 0; j < 8; j++)
+                sums[j] += weights[i + j] * scale;
+        for (; i < n; i++)
+            total += weights[i] * scale;
+    }
+    for (int j = 0; j < 8; j++)
+        total += sums[j];
+    return total;
+}
+
+static bool sum_weights(const sr_sample *job, uint64_t row, float *sums, ready_row *ready) {
+    double greatest, sum = 0, buffer[TILE], partial[TILE];
     if (!check_weights(job, &job->cdf, row, &greatest))
         return false;
     double scale = greatest > 0x1p900 ? 0x1p-64 : 1; // so that the total cannot overflow
-    for (int pass = 0; pass < 2; pass++) {
-        double sum = 0;
-        for (uint32_t start = 0; start < job->classes; start += TILE) {
-            size_t n = min_u64(TILE, job->classes - start);
-            const double *weights = doubles_at(&job->cdf, row, start, n, buffer);
+    double total = total_weight(job, row, scale);
+    for (uint32_t start = 0; start < job->classes; start += TILE) {
+        size_t n = min_u64(TILE, job->classes - start);
+        const double *weights = doubles_at(&job->cdf, row, start, n, buffer);
+        for (size_t i = 0; i < n; i++)
+            partial[i] = sum += weights[i] * scale;
+        if (job->cdf.dtype == SR_FLOAT64)
             for (size_t i = 0; i < n; i++)
-                partial[i] = sum += weights[i] * scale;
-            if (pass == 1 && job->cdf.dtype == SR_FLOAT64)
-                for (size_t i = 0; i < n; i++)
-                    sums[start + i] = rounded_down(partial[i] / total);
-            else if (pass == 1)
-                for (size_t i = 0; i < n; i++)
-                    sums[start + i] = (float)(partial[i] / total);
-        }
-        total = sum;
+                sums[start + i] = rounded_down(partial[i] / total);
+        else
+            for (size_t i = 0; i < n; i++)
+                sums[start + i] = (float)(partial[i] / total);
     }
+    // The last sum can fall just short of 1.
+    while (ready->last && cell_at(&job->cdf, row, ready->last) == 0)
+        ready->last--;
     return true;
 }
 
@@ -160,7 +173,7 @@ static bool prepare_row(const sr_sample *job, uint64_t row, float *buffer, ready
     uint32_t classes = job->classes;
     *ready = (ready_row){buffer, 0, classes - 1};
     if (job->from_weights)
-        return sum_weights(job, row, buffer);
+        return sum_weights(job, row, buffer, ready);
 
     const float *sums = load_sums(job, row, buffer);
     int falls = !(sums[0] >= 0) || !(sums[classes - 1] < INFINITY);
@@ -242,7 +255,7 @@ static bool sample_row(const sr_sample *job, uint64_t row, const ready_row *read
     uint32_t width = guided ? make_guide(sums, job->classes, guide) : job->classes;
     for (; start < end; start += TILE) {
         size_t n = min_u64(TILE, end - start);
-        words_across(job->seed, sample_counter(job, row, start), n, FIRST_PLANES, &words);
+        words_across(job->seed, sample_counter(job, row, start), n, FIRST_PLANES, &words, NULL);
         FOR_LANES (i, n)
             store_f32(units + i, sample_unit(job, load_u32(words.planes[0] + i)));
         if (sums) {

@@ -19,6 +19,11 @@ typedef struct {
     uint64_t *fault;
 } sr_sample;
 
+// Whether only what the searches read is checked, rather than whole rows.
+SR_INLINE bool has_few_samples(const sr_sample *job) {
+    return !job->from_weights && job->classes > 1024 && job->samples < job->classes / 512;
+}
+
 // The GPU's grid has 65535 rows of thread blocks, and 128 threads in each block.
 #define SAMPLE_GRID_ROWS 65535
 

@@ -15,6 +15,11 @@
         memcpy(out + sizeof element * i, &element, sizeof element);                                \
     }
 
+// At a tile's size, memcpy takes a string instruction that some cores run twenty times too slowly.
+SR_INLINE void copy_words(const uint32_t *__restrict words, size_t n, char *__restrict out) {
+    STORE_EACH(uint32_t, words[i])
+}
+
 // The nearest float16 or bfloat16, as a float32.
 SR_INLINE f32v round_to_narrow(sr_dtype dtype, f32v value) {
     if (dtype == SR_BFLOAT16)
@@ -114,7 +119,7 @@ SR_INLINE bool needs_no_conversion(const sr_draw *draw) {
 SR_STAGE void store_values(const sr_draw *draw, uint32_t *values, size_t n, char *out) {
     sr_dtype from = group_of(draw->transform).dtype;
     if (needs_no_conversion(draw)) {
-        memcpy(out, values, n * dtype_size(from));
+        copy_words(values, n * dtype_size(from) / 4, out);
     } else if (from == SR_INT32) {
         store_integers32(draw, values, n, out);
     } else if (from == SR_INT64) {

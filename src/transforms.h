@@ -68,12 +68,16 @@ SR_STAGE void squares_stage(sfu_inputs *sfu, uint32_t rows, size_t n, bool with_
 SR_STAGE void polar32_stage(const uint32_t *radius_words, const uint32_t *angle_words, size_t n,
                             float *squared_radii, float *radians) {
     FOR_BATCHES (i, n) {
-        f32v values[BATCH];
         FOR_BATCH (j)
-            values[j] = unit32(load_u32(AT(radius_words)));
-        log32(values);
+            store_f32(AT(squared_radii), unit32(load_u32(AT(radius_words))));
         FOR_BATCH (j)
             store_f32(AT(radians), radians32(load_u32(AT(angle_words))));
+    }
+    FOR_BATCHES (i, n) {
+        f32v values[BATCH];
+        FOR_BATCH (j)
+            values[j] = load_f32(AT(squared_radii));
+        log32(values);
         FOR_BATCH (j)
             store_f32(AT(squared_radii), values[j] * (-2 * SFU_SINE_SCALE * SFU_SINE_SCALE));
     }
@@ -292,7 +296,7 @@ SR_INLINE void transform_tile(const sr_tile *tile) {
         modulo64(draw, words, tile->words[1], n, out);
         break;
     case SR_WORD:
-        memcpy(out, words, 4 * n);
+        copy_words(words, n, out);
         break;
     case SR_NUMPY_FLOAT32:
         numpy_float32(words, n, out);

@@ -89,6 +89,7 @@ cdef extern from "sample.h" nogil:
         int64_t *out
         uint64_t *fault
 
+    bint has_few_samples(const sr_sample *job)
     sr_row_split split_rows(uint64_t rows, uint64_t tasks, uint64_t most_slices)
     uint64_t count_row_tasks(sr_row_split split)
 

@@ -99,7 +99,9 @@ cdef int sample_on_cpu(sr_sample *job) except -1:
     cdef uint64_t rows = job.split.rows
     # A row is prepared once for each slice, so a slice needs samples enough to repay that.
     cdef uint64_t most_slices = job.samples // (job.classes // 8 + 4096) if job.out else 1
-    cdef uint64_t work = rows * (8 * job.samples + job.classes // 2)
+    cdef uint64_t work = rows * (
+        200 * job.samples if has_few_samples(job) else 8 * job.samples + job.classes // 2
+    )
     cdef int threads = threads_for(work)
     job.split = split_rows(rows, sr_count_tasks(work, &threads), most_slices)
     return run_tasks(chosen.sample, job, count_row_tasks(job.split), threads)

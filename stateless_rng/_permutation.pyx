@@ -35,8 +35,9 @@ cdef extern from "permutation.h":
         uint64_t *counts
         const uint64_t *bounds
 
-# Up to 2**16 entries are sorted as one bucket; more are dealt into buckets of up to 2**14.
-cdef uint32_t ONE_BUCKET_BITS = 16, BUCKET_BITS = 14
+# Up to 2**18 entries are sorted as one bucket. More are dealt into buckets of up to 2**14, and into
+# at least 2**9 of them, because dealing stalls when a bucket comes up twice running.
+cdef uint32_t ONE_BUCKET_BITS = 18, BUCKET_BITS = 14, FEWEST_BUCKETS_BITS = 9
 cdef uint64_t WORK_PER_ENTRY = 4
 
 
@@ -81,7 +82,9 @@ def permute(uint64_t n, seed, offset, uint64_t gpu_threads):
     job.key_bits = <uint32_t>ceil(log2(n - (6.0 * n * n + 1) / (12 * log(0.9))))
     job.key_bits = min(job.key_bits, 64)
     job.index_bits = max(int(n - 1).bit_length(), 1)
-    job.bucket_bits = job.index_bits - BUCKET_BITS if job.index_bits > ONE_BUCKET_BITS else 0
+    job.bucket_bits = 0
+    if job.index_bits > ONE_BUCKET_BITS:
+        job.bucket_bits = max(job.index_bits - BUCKET_BITS, FEWEST_BUCKETS_BITS)
     job.seed, job.out, job.spare = cursor.seed, data(out), data(spare)
     job.drawn = job.out if job.bucket_bits else job.spare
 

@@ -5,7 +5,7 @@ from stateless_rng._core cimport sr_counter, sr_distribution, sr_draw, sr_dtype
 
 
 cdef enum:
-    BUFFER_WORDS = 512
+    BUFFER_WORDS = 1024
 
 
 cdef struct Stream:

@@ -41,11 +41,16 @@ cdef uint32_t refill(Stream *stream) noexcept nogil:
     return used
 
 
+# Through a pointer, so that the compiler cannot burden each call below with refill's large frame.
+cdef uint32_t (*refill_out_of_line)(Stream *stream) noexcept nogil
+refill_out_of_line = refill
+
+
 cdef inline const uint32_t *take(Stream *stream, uint32_t count) noexcept nogil:
     # Reading `used` once keeps even a caller who takes no lock inside the buffer.
     cdef uint32_t used = stream.used
     if used + count > stream.buffered:
-        used = refill(stream)
+        used = refill_out_of_line(stream)
     stream.used = used + count
     return &stream.words[used]
 

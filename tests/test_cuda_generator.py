@@ -130,7 +130,7 @@ def test_float64_compares_its_probabilities_unrounded():
     assert sr.bernoulli(1, 5, p=[np.nextafter(u, 0)], dtype="float32") == 1
 
 
-@pytest.mark.parametrize("n", [0, 1, 2, 65536, 65537, 3_000_001])
+@pytest.mark.parametrize("n", [0, 1, 2, 2**18, 2**18 + 1, 3_000_001])
 def test_randperm_orders_the_keys_that_randint_draws(n):
     sr.set_num_threads(3)
     order = sr.randperm(n, 6, gpu="T4")

@@ -7,7 +7,8 @@
 SR_INLINE philox_block block_at(uint64_t seed, sr_counter counter) {
     philox_block block = {(uint32_t)counter.block, (uint32_t)(counter.block >> 32),
                           (uint32_t)counter.subsequence, (uint32_t)(counter.subsequence >> 32)};
-    philox(&block, 1, (uint32_t)seed, (uint32_t)(seed >> 32));
+    uint32_t key_low = (uint32_t)seed, key_high = (uint32_t)(seed >> 32);
+    philox(&block, &key_low, &key_high);
     return block;
 }
 

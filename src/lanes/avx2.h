@@ -95,9 +95,11 @@ SR_INLINE void store_float16(void *to, f32v value) {
     _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Kernels run with the default control word; see float_mode.h.
-SR_INLINE void begin_truncation(void) { _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_TOWARD_ZERO); }
-SR_INLINE void end_truncation(void) { _mm_setcsr(_MM_MASK_MASK); }
+// Kernels run with the default control word; see float_mode.h. The status flags are left raised,
+// because some cores stall each time that an instruction has to raise one.
+#define DEFAULT_CONTROL (_MM_MASK_MASK | _MM_EXCEPT_MASK)
+SR_INLINE void begin_truncation(void) { _mm_setcsr(DEFAULT_CONTROL | _MM_ROUND_TOWARD_ZERO); }
+SR_INLINE void end_truncation(void) { _mm_setcsr(DEFAULT_CONTROL); }
 SR_INLINE f32v truncated_product(f32v a, f32v b) { return a * b; }
 SR_INLINE f32v truncated_fixed_point(u32v whole, u32v fraction, int bits) {
     return fma32(signed_to_float((i32v)fraction), _mm256_set1_ps(1.0f / (1 << bits)),

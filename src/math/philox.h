@@ -17,24 +17,24 @@ SR_INLINE philox_block philox_round(philox_block in, u32v key_low, u32v key_high
     return out;
 }
 
-// Turns `count` counters into their blocks, side by side to hide the multipliers' latency.
-SR_INLINE void philox(philox_block *blocks, int count, u32v key_low, u32v key_high) {
-    SR_UNROLL_FULLY
-    for (int i = 0; i < count; i++) {
-        blocks[i].y = twist(blocks[i].y);
-        blocks[i].w = twist(blocks[i].w);
+SR_INLINE void twist_late_words(philox_block blocks[BATCH]) {
+    FOR_BATCH (j) {
+        blocks[j].y = twist(blocks[j].y);
+        blocks[j].w = twist(blocks[j].w);
     }
+}
+
+// Turns a batch of counters into their blocks.
+SR_INLINE void philox(philox_block blocks[BATCH], const u32v keys_low[BATCH],
+                      const u32v keys_high[BATCH]) {
+    twist_late_words(blocks);
     SR_UNROLL_FULLY
     for (uint32_t round = 0; round < 10; round++) {
-        u32v low = (round % 2 ? key_low : twist(key_low)) + round * 0x9e3779b9u;
-        u32v high = (round % 2 ? key_high : twist(key_high)) + round * 0xbb67ae85u;
-        SR_UNROLL_FULLY
-        for (int i = 0; i < count; i++)
-            blocks[i] = philox_round(blocks[i], low, high);
+        FOR_BATCH (j) {
+            u32v low = (round % 2 ? keys_low[j] : twist(keys_low[j])) + round * 0x9e3779b9u;
+            u32v high = (round % 2 ? keys_high[j] : twist(keys_high[j])) + round * 0xbb67ae85u;
+            blocks[j] = philox_round(blocks[j], low, high);
+        }
     }
-    SR_UNROLL_FULLY
-    for (int i = 0; i < count; i++) {
-        blocks[i].y = twist(blocks[i].y);
-        blocks[i].w = twist(blocks[i].w);
-    }
+    twist_late_words(blocks);
 }
