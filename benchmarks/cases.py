@@ -56,7 +56,10 @@ GENERATOR_DRAWS: dict[str, tuple[Callable[..., object], tuple[str, str]]] = {
     "normal float64": (lambda rng, n: rng.standard_normal(n), ("Gaussian", "float64")),
     "random float32": (lambda rng, n: rng.random(n, np.float32), ("Uniform", "float32")),
     "random float64": (lambda rng, n: rng.random(n), ("Uniform", "float64")),
-    "integers int32": (lambda rng, n: rng.integers(1000, size=n, dtype=np.int32), ("Uniform", "int32")),
+    "integers int32": (
+        lambda rng, n: rng.integers(1000, size=n, dtype=np.int32),
+        ("Uniform", "int32"),
+    ),
     "integers int64": (lambda rng, n: rng.integers(1000, size=n), ("", "")),
 }
 
@@ -73,10 +76,22 @@ def generator() -> Iterator[Case]:
             yield case(f"{name}, {n or 'scalar'}", n or 1, partial(draw, n=n), **more)
     n = 10**5
     for dtype, high in (("bool", 2), ("uint8", 100), ("int16", 1000), ("int64", 10**18)):
-        yield case(f"integers below {high}", n, lambda rng, d=dtype, h=high: rng.integers(h, size=n, dtype=d))
+        yield case(
+            f"integers below {high}",
+            n,
+            lambda rng, d=dtype, h=high: rng.integers(h, size=n, dtype=d),
+        )
     yield case("bytes", n, lambda rng: rng.bytes(n))
-    for name, arguments in {"exponential": (), "gamma": (2.5,), "poisson": (4,), "binomial": (20, 0.3), "beta": (2, 3)}.items():
-        yield case(f"inherited {name}", n, lambda rng, m=name, a=arguments: getattr(rng, m)(*a, size=n))
+    for name, arguments in {
+        "exponential": (),
+        "gamma": (2.5,),
+        "poisson": (4,),
+        "binomial": (20, 0.3),
+        "beta": (2, 3),
+    }.items():
+        yield case(
+            f"inherited {name}", n, lambda rng, m=name, a=arguments: getattr(rng, m)(*a, size=n)
+        )
     yield case("inherited permutation", n, lambda rng: rng.permutation(n))
 
 
@@ -106,10 +121,14 @@ def elementwise(dtypes: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]
 
 
 def label(name: str, options: dict[str, Any]) -> str:
-    return f"{name} {options['dtype']}" + (f" below {options['high']:g}" if "high" in options else "")
+    return f"{name} {options['dtype']}" + (
+        f" below {options['high']:g}" if "high" in options else ""
+    )
 
 
-def draws(sizes: tuple[int, ...] = (10**4, 10**5, 10**6, 10**7), dtypes: tuple[str, ...] = FLOATS[:1]) -> Iterator[Case]:
+def draws(
+    sizes: tuple[int, ...] = (10**4, 10**5, 10**6, 10**7), dtypes: tuple[str, ...] = FLOATS[:1]
+) -> Iterator[Case]:
     for n in sizes:
         for name, options in elementwise(dtypes):
             draw = partial(getattr(sr, name), n, 1, **options)
@@ -118,7 +137,9 @@ def draws(sizes: tuple[int, ...] = (10**4, 10**5, 10**6, 10**7), dtypes: tuple[s
         peers = {"torch": partial(torch.bernoulli, torch.from_numpy(p))}
         peers |= on_numpy(lambda rng, p=p: rng.random(p.size, np.float32) < p)
         yield Case(f"bernoulli of an array, {n}", n, partial(sr.bernoulli, n, 1, p=p), peers)
-        yield Case(f"randperm, {n}", n, partial(sr.randperm, n, 1), {"torch": partial(torch.randperm, n)})
+        yield Case(
+            f"randperm, {n}", n, partial(sr.randperm, n, 1), {"torch": partial(torch.randperm, n)}
+        )
 
 
 def parts() -> Iterator[Case]:
@@ -127,11 +148,15 @@ def parts() -> Iterator[Case]:
         function = getattr(sr, name)
         plain = {"our plain draw": partial(function, n, 1)}
         for what, draw in {
-            "1000 x 1000 of 10^6 x 10^5": partial(function, (n, 10**5), 1, index=np.s_[:1000, :1000]),
+            "1000 x 1000 of 10^6 x 10^5": partial(
+                function, (n, 10**5), 1, index=np.s_[:1000, :1000]
+            ),
             "every other element": partial(function, 2 * n, 1, index=np.s_[::2]),
             "rows of 4": partial(function, (n // 4, 99), 1, index=np.s_[:, :4]),
             "a seed for each row of 16": partial(function, (n // 16, 16), np.arange(n // 16)),
-            "transposed out": partial(function, (1000, 1000), 1, out=np.empty((1000, 1000), "f4").T),
+            "transposed out": partial(
+                function, (1000, 1000), 1, out=np.empty((1000, 1000), "f4").T
+            ),
             "strided out": partial(function, n, 1, out=np.empty(2 * n, "f4")[::2]),
         }.items():
             yield Case(f"{name}, {what}", n, draw, plain)
@@ -146,7 +171,12 @@ def multinomial() -> Iterator[Case]:
     def table(rows: int, classes: int) -> Any:
         return torch.softmax(torch.from_numpy(sr.normal((rows, classes), 2)), 1)
 
-    for rows, classes, samples in ((1, 1000, 10**6), (1, 10**6, 10**6), (4096, 128, 16), (64, 50257, 1)):
+    for rows, classes, samples in (
+        (1, 1000, 10**6),
+        (1, 10**6, 10**6),
+        (4096, 128, 16),
+        (64, 50257, 1),
+    ):
         cdf = table(rows, classes).double().cumsum(1).float()
         peers: dict[str, Call] = {
             "torch": lambda c=cdf, s=samples: torch.searchsorted(c, torch.rand(len(c), s)),
@@ -154,9 +184,20 @@ def multinomial() -> Iterator[Case]:
         }
         draw = partial(sr.sample_multinomial, cdf.numpy(), samples, 1)
         for threads in (1, 2):
-            yield Case(f"CDF {rows} x {classes} x {samples}, {threads} thread(s)", rows * samples, draw, peers, threads)
+            yield Case(
+                f"CDF {rows} x {classes} x {samples}, {threads} thread(s)",
+                rows * samples,
+                draw,
+                peers,
+                threads,
+            )
     for rows, classes, samples, replace in (
-        (1, 50257, 1, False), (64, 50257, 1, False), (4096, 128, 1, False), (1, 10**6, 1000, False), (1, 50257, 50257, False), (8, 50257, 1000, True),
+        (1, 50257, 1, False),
+        (64, 50257, 1, False),
+        (4096, 128, 1, False),
+        (1, 10**6, 1000, False),
+        (1, 50257, 50257, False),
+        (8, 50257, 1000, True),
     ):
         weights = table(rows, classes)
         draw = partial(sr.multinomial, weights.numpy(), samples, 1, 0, replace)
@@ -178,19 +219,29 @@ def interfaces() -> Iterator[Case]:
     for n in (1, 1009, 1_000_003, 30_000_001):
         for name, options in elementwise(FLOATS[:1]):
             what, peers = f"{label(name, options)}, {n}", elementwise_peers(name, n, options)
-            yield Case(f"CudaGenerator {what}", n, partial(getattr(cuda, name), n, **options), peers)
+            yield Case(
+                f"CudaGenerator {what}", n, partial(getattr(cuda, name), n, **options), peers
+            )
             inside = partial(in_cuda_rng, peers["torch"])
             yield Case(f"cuda_rng {what}", n, inside, {"torch": peers["torch"]})
     n, chunks = 30_000_001, 2**21
-    theirs = dask.array.random.default_rng(np.random.SFC64(1)).standard_normal(n, dtype="f4", chunks=chunks)
-    ours, peer = (partial(a.sum().compute, scheduler="sync") for a in (sr.dask.normal(n, 1, chunks=chunks), theirs))
+    theirs = dask.array.random.default_rng(np.random.SFC64(1)).standard_normal(
+        n, dtype="f4", chunks=chunks
+    )
+    ours, peer = (
+        partial(a.sum().compute, scheduler="sync")
+        for a in (sr.dask.normal(n, 1, chunks=chunks), theirs)
+    )
     yield Case(f"Dask normal and sum, {n}", n, ours, {"SFC64": peer})
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/noise.npy"
         script = f"import numpy as np; np.save({path!r}, np.random.default_rng(1).standard_normal({n}, 'f4'))"
         ours, peer = (
             partial(subprocess.run, [sys.executable, *arguments], check=True)
-            for arguments in (["-m", "stateless_rng", "normal", str(n), "--seed=1", "-o", path], ["-c", script])
+            for arguments in (
+                ["-m", "stateless_rng", "normal", str(n), "--seed=1", "-o", path],
+                ["-c", script],
+            )
         )
         yield Case(f"command line normal, {n}", n, ours, {"PCG64": peer})
 
@@ -201,4 +252,7 @@ def sweep() -> Iterator[Case]:
     yield from draws((100_000_007,))
 
 
-GROUPS = {group.__name__: group for group in (normals, generator, draws, parts, multinomial, interfaces, sweep)}
+GROUPS = {
+    group.__name__: group
+    for group in (normals, generator, draws, parts, multinomial, interfaces, sweep)
+}

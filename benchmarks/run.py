@@ -33,7 +33,9 @@ def save_chart(results: dict[str, dict[str, float]], path: str) -> None:
     names = sorted(times, key=times.__getitem__, reverse=True)
     figure, axes = plt.subplots(figsize=(7, 2.6), layout="constrained")
     colours = ["#0b6e99" if "stateless" in name else "#a8a8a8" for name in names]
-    axes.bar_label(axes.barh(names, [1e3 / times[name] for name in names], color=colours), fmt=" %.0f")
+    axes.bar_label(
+        axes.barh(names, [1e3 / times[name] for name in names], color=colours), fmt=" %.0f"
+    )
     axes.set_xlabel(f"million float32 normals a second ({cpu_name()}, {sr.instruction_set()})")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path)
@@ -47,7 +49,9 @@ def main() -> None:
     parser.add_argument("--chart", help="save a chart of the group `normals` here")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    for isa in _core.supported_instruction_sets() if arguments.every_isa else [sr.instruction_set()]:
+    for isa in (
+        _core.supported_instruction_sets() if arguments.every_isa else [sr.instruction_set()]
+    ):
         _core.use_instruction_set(isa)
         os.environ["STATELESS_RNG_ISA"] = isa
         print(f"{cpu_name()}, {isa}; NumPy {np.__version__}, torch {torch.__version__}")
