@@ -235,7 +235,8 @@ def interfaces() -> Iterator[Case]:
     yield Case(f"Dask normal and sum, {n}", n, ours, {"SFC64": peer})
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/noise.npy"
-        script = f"import numpy as np; np.save({path!r}, np.random.default_rng(1).standard_normal({n}, 'f4'))"
+        draw = f"np.random.default_rng(1).standard_normal({n}, 'f4')"
+        script = f"import numpy as np; np.save({path!r}, {draw})"
         ours, peer = (
             partial(subprocess.run, [sys.executable, *arguments], check=True)
             for arguments in (

@@ -1,6 +1,7 @@
 """The BitGenerator. Rows that cite a report restate its fault as the right result."""
 
 import copy
+import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +24,7 @@ KNOWN_ANSWERS = [
         "d16cfe09 94fdcceb 5001e420 24126ea1",
     ),
 ]
+M0, M1 = 0xD2511F53, 0xCD9E8D57
 clones = pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 
 
@@ -48,6 +50,31 @@ CURAND = {
 def test_curands_sequential_streams(case, isa):
     source = Philox4x32(case["seed"], case["subsequence"], case["offset"])
     assert sha256(CURAND[case["op"]](sr.random.default_rng(source))) == case["sha256"]
+
+
+def source_that_starts_with(words):
+    """Philox is a permutation, so running its rounds backwards finds the counter. The key is 0."""
+    x, y, z, w = words
+    for round_ in reversed(range(10)):
+        old_z, old_x = (low * pow(m, -1, 2**32) % 2**32 for low, m in ((y, M1), (w, M0)))
+        y = x ^ (old_z * M1 >> 32) ^ (round_ * 0x9E3779B9 % 2**32)
+        w = z ^ (old_x * M0 >> 32) ^ (round_ * 0xBB67AE85 % 2**32)
+        x, z = old_x, old_z
+    return Philox4x32(0, z | w << 32, 4 * (x | y << 32))
+
+
+def test_the_largest_normals_and_the_extreme_words(isa):  # pyopencl#318
+    largest = {}
+    for words in itertools.product([0, 2**32 - 1], repeat=4):
+        assert source_that_starts_with(words).random_raw(4).tolist() == list(words)
+        for dtype in ("float32", "float64"):
+            normals = sr.random.default_rng(source_that_starts_with(words)).standard_normal(
+                2, dtype
+            )
+            assert np.isfinite(normals).all()
+            largest[dtype] = max(largest.get(dtype, 0), *np.abs(normals))
+    found = largest["float32"], np.float16(largest["float32"]), largest["float64"]
+    assert [f"{float(value):.4f}" for value in found] == ["6.7637", "6.7656", "8.6522"]
 
 
 def test_wide_values_join_words_low_first():
