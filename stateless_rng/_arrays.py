@@ -1,48 +1,19 @@
 """NumPy views of whatever holds an array: lists, buffers, PyTorch tensors, DLPack exporters."""
 
 import math
-import sys
 
 import numpy as np
 
-from stateless_rng._dtypes import numpy_dtype
+from stateless_rng._tensors import ask_for_huge_pages, is_torch_tensor, view_of_tensor
 from stateless_rng._types import Array, Tensor
 
 
-def is_torch_tensor(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
-
-
-def _view_of_tensor(name: str, tensor: Tensor) -> Array:
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu:
-        raise ValueError(f"{name} must be on the CPU, not on {tensor.device}")
-    try:
-        if tensor.dtype == torch.bfloat16:  # which NumPy does not know
-            array: Array = tensor.detach().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
-        else:
-            array = (tensor.detach() if tensor.requires_grad else tensor).numpy()
-    except (RuntimeError, TypeError) as error:
-        raise TypeError(f"{name} must be a plain dense tensor: {error}") from None
-    except ValueError:  # a lazy module's parameter
-        raise ValueError(f"{name} has no contents: it is uninitialised") from None
-    # PyTorch makes a view even where the storage has been freed or shrunk.
-    reach = array.nbytes
-    if reach and not array.flags.forc:
-        reach = array.itemsize + int(np.dot(array.strides, np.subtract(array.shape, 1)))
-    start = tensor.storage_offset() * array.itemsize
-    if reach and start + reach > tensor.untyped_storage().nbytes():
-        raise ValueError(f"{name} has no contents: its storage was freed or shrunk")
-    return array
-
-
-def as_array(name: str, value: Tensor) -> Array:
-    """An input as an array, sharing its memory where it has any."""
+def as_array(name: str, value: Tensor, brief: bool = False) -> Array:
+    """An input as an array, sharing its memory where it has any. See view_of_tensor."""
     if type(value) is np.ndarray:
         return value
     if is_torch_tensor(value):
-        return _view_of_tensor(name, value)
+        return view_of_tensor(name, value, brief)
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
     try:
@@ -72,12 +43,14 @@ def refuse_overlap(name: str, shape: tuple[int, ...], strides: tuple[int, ...], 
         raise ValueError(f"{name} overlaps itself: its shape is {shape} and its strides {strides}")
 
 
-def writable_view(name: str, value: Tensor) -> Array:
+def writable_view(name: str, value: Tensor, brief: bool = False) -> Array:
     """An output's own memory, in which every element can be given a value of its own."""
     if isinstance(value, np.ndarray):
         array = value.view(np.ndarray)
     elif is_torch_tensor(value):
-        array = _view_of_tensor(name, value)
+        array = view_of_tensor(name, value, brief)
+        if brief:
+            ask_for_huge_pages(array)
     else:
         try:
             array = np.asarray(memoryview(value))
@@ -94,9 +67,3 @@ def writable_view(name: str, value: Tensor) -> Array:
     if not array.flags.forc:
         refuse_overlap(name, array.shape, array.strides, array.itemsize)
     return array
-
-
-def mark_written(value: Tensor) -> None:
-    """Tell autograd of a write through a view, so that it cannot use stale saved values."""
-    if is_torch_tensor(value) and not value.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(value)

@@ -7,7 +7,7 @@ from stateless_rng._core cimport SR_THREAD_WORK, fill_on_cpu, part_size, sample_
 
 from importlib import import_module
 
-from stateless_rng._arrays import is_torch_tensor
+from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._npu_host import has_npu
 
 # A CPU core draws this many values in a few milliseconds: not worth starting a runtime for.

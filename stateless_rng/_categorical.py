@@ -5,12 +5,13 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from stateless_rng._arguments import whole_number
-from stateless_rng._arrays import as_array, mark_written, writable_view
+from stateless_rng._arrays import as_array, writable_view
 from stateless_rng._backend import checked_device
 from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, dtype_name, numpy_dtype
 from stateless_rng._gpus import DEFAULT_GPU, gpu_threads
 from stateless_rng._permutation import permute
 from stateless_rng._sampling import MAX_CATEGORIES, invert, race
+from stateless_rng._tensors import mark_written
 from stateless_rng._types import Array, DType, Gpu, Tensor
 
 MAX_ROWS = 2**35
@@ -19,7 +20,7 @@ MAX_PERMUTATION = 2**31 - 1  # PyTorch's limit on a GPU
 
 def _rows(name: str, value: Tensor) -> Array:
     """A view with one row for each distribution, or a copy where the dtype is no native float."""
-    array = as_array(name, value)
+    array = as_array(name, value, brief=True)
     if array.ndim not in (1, 2) or not 1 <= array.shape[-1] <= MAX_CATEGORIES:
         raise ValueError(
             f"{name} must have shape (C,) or (N, C) with C from 1 to 2**24, not {array.shape}"
@@ -132,7 +133,7 @@ def randperm(
         raise ValueError(f"n must be from 0 to 2**31 - 1, not {n}")
     checked_device(device)
     allowed = INTEGERS + FLOATS if dtype is None else (dtype_name(dtype, INTEGERS + FLOATS),)
-    target = None if out is None else writable_view("out", out)
+    target = None if out is None else writable_view("out", out, brief=True)
     name = allowed[0] if target is None else dtype_name(target.dtype, allowed, "the dtype of out")
     if n - 1 > WHOLE_NUMBERS[name][1]:
         raise ValueError(f"n={n} is too large for {name}")

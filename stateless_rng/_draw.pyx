@@ -12,7 +12,8 @@ from stateless_rng._cursor cimport cursor_at
 
 import numpy as np
 
-from stateless_rng._arrays import mark_written, writable_view
+from stateless_rng._arrays import writable_view
+from stateless_rng._tensors import mark_written
 from stateless_rng._dtypes import dtype_name, numpy_dtype
 from stateless_rng._gpus import gpu_threads
 from stateless_rng._indexing import select
@@ -109,7 +110,7 @@ cdef class Draw:
         if cnp.PyArray_CheckExact(out) and cnp.PyArray_ISCARRAY(out):
             view = self.target = out
         elif view is None:
-            view = self.target = writable_view("out", out)
+            view = self.target = writable_view("out", out, brief=True)
         self.dtype = checked_dtype(view.dtype, dtypes, "the dtype of out")
         if view.shape != self.part_shape:
             raise ValueError(f"out must have shape {self.part_shape}, not {view.shape}")

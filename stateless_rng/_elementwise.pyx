@@ -102,7 +102,7 @@ cdef double _probability(p) except -1:
 
 def _chances(p, Draw draw, index):
     """The part's probabilities, as the kernel reads them."""
-    array = as_array("p", p)
+    array = as_array("p", p, brief=True)
     checked_dtype(array.dtype.name, _RANDINT_DTYPES, "the dtype of p")
     try:
         array = array if array.shape == draw.shape else np.broadcast_to(array, draw.shape)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stateless_rng import _ema_shadows, _ema_state
-from stateless_rng._arrays import is_torch_tensor
 from stateless_rng._ema_naming import checked_name, is_module, trainable_parameters, whole_state
 from stateless_rng._ema_restore import ByStoredName, chosen_names, names_to_restore, plan_restore
 from stateless_rng._ema_shadows import Shadow, find, given_variables, require_all_given
@@ -22,6 +21,7 @@ from stateless_rng._ema_state import (
     shadow_name,
 )
 from stateless_rng._ema_swap import Assignment, Swaps, assign
+from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._types import Array, Real, Tensor
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 
 import sys
 
-from stateless_rng._arrays import is_torch_tensor
+from stateless_rng._tensors import is_torch_tensor
 
 cnp.import_array()
 

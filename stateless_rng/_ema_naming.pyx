@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 
-from stateless_rng._arrays import is_torch_tensor
+from stateless_rng._tensors import is_torch_tensor
 
 
 def is_module(collection):

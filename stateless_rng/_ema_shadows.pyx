@@ -15,7 +15,8 @@ import weakref
 
 import numpy as np
 
-from stateless_rng._arrays import as_array, is_torch_tensor
+from stateless_rng._arrays import as_array
+from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._dtypes import FLOATS, INTEGERS
 from stateless_rng._ema_naming import by_name, checked_name, is_module, trainable_parameters
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stateless_rng._arrays import is_torch_tensor, mark_written, writable_view
+from stateless_rng._arrays import writable_view
 from stateless_rng._ema_memory import placement
 from stateless_rng._ema_shadows import shadow_dtype
+from stateless_rng._tensors import is_torch_tensor, mark_written
 from stateless_rng._types import Array, Tensor
 
 

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from stateless_rng import _npu_devices
-from stateless_rng._arrays import is_torch_tensor, refuse_overlap
+from stateless_rng._arrays import refuse_overlap
 from stateless_rng._dtypes import FLOATS, INTEGERS, dtype_name, numpy_dtype
 from stateless_rng._npu import named_index, try_npu
 from stateless_rng._npu_dlpack import read_capsule
 from stateless_rng._npu_jobs import Fill, fill_at
 from stateless_rng._npu_module import NpuError
+from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._types import Array, DType, Tensor
 
 # NCHW, NHWC, ND and NCDHW. In torch_npu's other formats, strides do not tell where an element is.

@@ -69,10 +69,10 @@ def stateless_sample_multinomial(
     `x` holds cumulative distributions of shape (C,) or (N, C), in float32, float16 or bfloat16.
     `norm_probs` is None or of the same shape and dtype, and says which categories are impossible.
     """
-    x = as_array("x", x)
+    x = as_array("x", x, brief=True)
     dtype = dtype_name(x.dtype, _DTYPES, "the dtype of x")
     if norm_probs is not None:
-        norm_probs = as_array("norm_probs", norm_probs)
+        norm_probs = as_array("norm_probs", norm_probs, brief=True)
         dtype_name(norm_probs.dtype, (dtype,), "the dtype of norm_probs")
     seed, offset = _int64("seed", seed), _int64("offset", offset)
     return sample_from_cdf("x", x, norm_probs, num_samples, seed, offset, device)

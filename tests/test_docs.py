@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ def test_examples(page, tmp_path, monkeypatch):
     for module in {"torch", "dask"} & set(re.findall(r"\w+", code)):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # loopback
     result = run_python(code, PYTHONPATH=os.path.dirname(os.path.dirname(sr.__file__)))
     assert result.returncode == 0, result.stderr
 

@@ -204,6 +204,13 @@ def test_out_takes_tensors(dtype):
     assert_same_bits(tensor.detach().double().numpy(), expected)
 
 
+def test_a_filled_tensor_can_still_be_resized():
+    torch = pytest.importorskip("torch")
+    tensor = sr.uniform(4, 1, out=torch.empty(4))
+    sr.multinomial(tensor, 1, 1)
+    assert tensor.resize_(1000).shape == (1000,)
+
+
 def test_autograd_notices_a_tensor_being_refilled():
     torch = pytest.importorskip("torch")
     weight = torch.ones(3, requires_grad=True)

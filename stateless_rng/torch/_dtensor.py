@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import torch
 
 from stateless_rng import CudaGenerator
-from stateless_rng.torch._memory import as_output
 
 DTensorT = TypeVar("DTensorT", bound=torch.Tensor)
 Runs = list[range]  # The positions along one axis that a rank holds, in its own order.
@@ -66,7 +65,7 @@ def fill_shard(
     for block in itertools.product(*(_with_local_slices(runs[axis]) for axis in order)):
         if isinstance(stream, CudaGenerator) and offset is not None:
             stream.offset = offset  # Every block is a part of the same draw.
-        out = as_output(target).permute(tuple(order))[tuple(here for _, here in block)]
+        out = target.permute(tuple(order))[tuple(here for _, here in block)]
         draw(shape, index=tuple(there for there, _ in block), out=out, **arguments)
     if target is not local:
         local.copy_(target)

@@ -7,7 +7,6 @@ import torch
 
 from stateless_rng.torch._dtensor import fill_shard, is_dtensor
 from stateless_rng.torch._errors import cannot_reproduce
-from stateless_rng.torch._memory import as_output
 
 INDEX_LIMIT = 2**31  # A kernel's output is split into pieces from this many bytes.
 
@@ -62,9 +61,9 @@ def fill(
     if is_dtensor(tensor):
         fill_shard(tensor, order or memory_order(tensor), draw, parameters)
     elif order is None and tensor.is_contiguous():
-        draw(tuple(tensor.shape), out=as_output(tensor), **parameters)
+        draw(tuple(tensor.shape), out=tensor, **parameters)
     else:
         check_writable(tensor)
         view = tensor.permute(tuple(order or memory_order(tensor)))
-        draw(tuple(view.shape), out=as_output(view), **parameters)
+        draw(tuple(view.shape), out=view, **parameters)
     return tensor

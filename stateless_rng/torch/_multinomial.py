@@ -5,7 +5,6 @@ import torch
 import stateless_rng
 from stateless_rng import CudaGenerator
 from stateless_rng.torch._layout import fill
-from stateless_rng.torch._memory import alias
 
 
 def sample(
@@ -18,7 +17,6 @@ def sample(
         )
     if count > 0 and weights.ndim == 2 and len(weights) == 0:
         return weights.new_empty((0, count), dtype=torch.int64)
-    weights = alias(weights)
     if count == 1 or not replacement:
         column_major = 0 < weights.stride(0) < weights.stride(-1)
         # Beam sampling asks for more categories than are possible, and PyTorch allows it.

@@ -20,7 +20,6 @@ from stateless_rng.torch._dropout import fused_dropout
 from stateless_rng.torch._dtensor import is_dtensor
 from stateless_rng.torch._errors import cannot_reproduce
 from stateless_rng.torch._layout import check_writable, fill, shared_order
-from stateless_rng.torch._memory import alias
 
 aten = torch.ops.aten
 _scratch = torch.Generator()
@@ -116,7 +115,7 @@ def _bernoulli_each_(call: Call, tensor: Tensor, p: Tensor) -> Tensor:
     p = p.detach().to(torch.float64 if tensor.dtype == torch.float64 else torch.float32)
     p = p.expand(tensor.shape)
     order = shared_order(tensor, p)
-    return fill(tensor, call.stream.bernoulli, order, p=alias(p).permute(order))
+    return fill(tensor, call.stream.bernoulli, order, p=p.permute(order))
 
 
 def _bernoulli_out(call: Call, p: Tensor, out: Tensor) -> Tensor:
