@@ -126,7 +126,7 @@ bool sr_describe(sr_draw *draw, sr_distribution distribution, double first, doub
 
 uint64_t sr_offset_step(const sr_draw *draw) {
     if (draw->transform == SR_CHANCE)
-        return 12;
+        return draw->count ? 12 : 0;
     uint64_t blocks = launch_blocks(draw, draw->count);
     if (!is_one_piece(draw, draw->count))
         blocks += blocks_of_pieces(draw, draw->count);

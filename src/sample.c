@@ -223,24 +223,23 @@ static uint32_t make_guide(const float *sums, uint32_t classes, uint32_t *guide)
     }
     uint32_t width = 0;
     for (uint32_t i = 0; i < GUIDE_SIZE; i++)
-        width = (uint32_t)max_u64(width, guide[i + 1] - guide[i]);
+        width = (uint32_t)max_u64(width, min_u64(guide[i + 1] - guide[i], classes));
     for (uint32_t i = 0; i <= GUIDE_SIZE; i++)
         guide[i] = (uint32_t)min_u64(guide[i], classes - width);
     return width;
 }
 
-static bool sample_plainly(const sr_sample *job, uint64_t row, const ready_row *ready, float unit,
-                           uint32_t *category) {
+// *last is the last possible category, or `classes` until it is needed: finding it may take a row.
+static bool sample_plainly(const sr_sample *job, uint64_t row, bool is_checked, float unit,
+                           uint32_t *last, uint32_t *category) {
     uint32_t found = bisect(job, row, unit);
-    if (ready) { // a row that falls within its tolerance
-        *category = found >= ready->last ? ready->last : nearest_possible(job, row, found);
-        return true;
-    }
-    if (!check_path(job, row, found))
+    if (!is_checked && !check_path(job, row, found))
         return false;
-    *category = nearest_possible(job, row, found);
+    *category = found >= *last ? *last : nearest_possible(job, row, found);
     if (*category == job->classes)
         return report_fault(job->fault, row, SR_TOO_FEW_POSSIBLE, 0);
+    if (found == job->classes - 1)
+        *last = *category;
     return !job->probs.data || check_weight(job, &job->probs, row, *category);
 }
 
@@ -251,6 +250,7 @@ static bool sample_row(const sr_sample *job, uint64_t row, const ready_row *read
     SR_ALIGNED float units[TILE];
     SR_ALIGNED uint32_t found[TILE], guide[GUIDE_SIZE + 1];
     const float *sums = ready ? ready->sums : NULL;
+    uint32_t last = ready ? ready->last : job->classes;
     bool guided = sums && end - start >= 4 * GUIDE_SIZE;
     uint32_t width = guided ? make_guide(sums, job->classes, guide) : job->classes;
     for (; start < end; start += TILE) {
@@ -262,12 +262,12 @@ static bool sample_row(const sr_sample *job, uint64_t row, const ready_row *read
             for (size_t i = 0; i < n; i++)
                 found[i] = guided ? guide[(int32_t)(units[i] * GUIDE_SIZE)] : 0;
             search(sums, width, units, n, found);
-            uint32_t first = ready->first, last = ready->last;
+            uint32_t first = ready->first, top = last;
             for (size_t i = 0; i < n; i++)
-                found[i] = found[i] < first ? first : found[i] > last ? last : found[i];
+                found[i] = found[i] < first ? first : found[i] > top ? top : found[i];
         }
         for (size_t i = 0; !sums && i < n; i++)
-            if (!sample_plainly(job, row, ready, units[i], found + i))
+            if (!sample_plainly(job, row, ready != NULL, units[i], &last, found + i))
                 return false;
         int64_t *out = job->out ? job->out + row * job->samples + start : NULL;
         for (size_t i = 0; out && i < n; i++)

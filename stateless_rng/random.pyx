@@ -182,7 +182,13 @@ class Generator(Base):
         Base.__init__(self, bit_generator)
 
     def __reduce__(self):
-        return type(self), (self.bit_generator, self._device_name)
+        return type(self), (self.bit_generator,), {"device": self._device_name}
+
+    def __setstate__(self, state):
+        try:
+            self._device, self._device_name = checked_device(state["device"]), state["device"]
+        except RuntimeError:  # stored on a host with an NPU; the numbers are the same without it
+            pass
 
     def spawn(self, n_children):
         """New, independent generators of this class, on the same device."""

@@ -109,6 +109,13 @@ def test_bad_input_is_named_and_moves_nothing(call, named):
     assert (generator.seed, generator.offset) == (1, 8)
 
 
+def test_an_empty_draw_moves_nothing():
+    generator = sr.CudaGenerator(1, gpu="T4")
+    generator.normal(0), generator.dropout_mask(0), generator.randperm(0)
+    generator.bernoulli(0), generator.bernoulli(0, p=[])
+    assert generator.offset == 0
+
+
 def test_the_ends_of_a_probability():
     assert not sr.bernoulli(999, 12121362, p=0).any()
     assert sr.dropout_mask(999, 12121362, p=0).all()

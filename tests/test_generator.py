@@ -199,6 +199,11 @@ def test_default_rng_takes_what_numpys_takes():
         assert outcome(default_rng, seed)[1] is outcome(np.random.default_rng, seed)[1]
 
 
+def test_a_generator_stored_on_an_npu_host_opens_anywhere():
+    stored = pickle.dumps(default_rng(1, device="cpu")).replace(b"cpu", b"npu")
+    assert_same_bits(pickle.loads(stored).random(5, "f4"), default_rng(1).random(5, "f4"))
+
+
 def test_stored_generators_still_open():
     """The file was written after one draw from each of these."""
     fresh = [
