@@ -207,11 +207,6 @@ def multinomial() -> Iterator[Case]:
             yield Case(f"{name}, {threads} thread(s)", rows * classes, draw, peers, threads)
 
 
-def in_cuda_rng(call: Call) -> None:
-    with sr.torch.cuda_rng(gpu="H100"):
-        call()
-
-
 def interfaces() -> Iterator[Case]:
     import dask.array
 
@@ -222,8 +217,7 @@ def interfaces() -> Iterator[Case]:
             yield Case(
                 f"CudaGenerator {what}", n, partial(getattr(cuda, name), n, **options), peers
             )
-            inside = partial(in_cuda_rng, peers["torch"])
-            yield Case(f"cuda_rng {what}", n, inside, {"torch": peers["torch"]})
+            yield Case(f"cuda_rng {what}", n, peers["torch"], {"torch": peers["torch"]})
     n, chunks = 30_000_001, 2**21
     theirs = dask.array.random.default_rng(np.random.SFC64(1)).standard_normal(
         n, dtype="f4", chunks=chunks

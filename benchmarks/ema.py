@@ -3,46 +3,34 @@
 python benchmarks/ema.py [WORD ...]   runs the cases whose titles have all these words
 """
 
+import contextlib
 import sys
-import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from timing import Call, best_seconds
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import stateless_rng as sr
 
 DECAY = 0.999
-ROUNDS = 9
-SECONDS_PER_SAMPLE = 0.02
-
-Update = Callable[[], object]
 
 
-def median_seconds(updates: dict[str, Update]) -> dict[str, float]:
-    """The contenders take turns, so that a noisy moment does not fall on one alone."""
-    samples: dict[str, list[float]] = {label: [] for label in updates}
-    for _ in range(ROUNDS):
-        for label, update in updates.items():
-            threads = 2 if "2 threads" in label else 1
-            sr.set_num_threads(threads)
-            torch.set_num_threads(threads)
-            update()
-            calls, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < SECONDS_PER_SAMPLE:
-                update()
-                calls += 1
-            samples[label].append(elapsed / calls)
-    return {label: float(np.median(times)) for label, times in samples.items()}
+@contextlib.contextmanager
+def with_its_threads(label: str) -> Iterator[None]:
+    threads = 2 if "2 threads" in label else 1
+    sr.set_num_threads(threads)
+    torch.set_num_threads(threads)
+    yield
 
 
-def ours(variables: object) -> Update:
+def ours(variables: object) -> Call:
     ema = sr.ExponentialMovingAverage(DECAY)
     return lambda: ema.compute_for_variables(variables)
 
 
-def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> dict[str, Update]:
+def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> dict[str, Call]:
     arrays = [sr.normal(size * step, seed, dtype=dtype)[::step] for seed in range(count)]
     tensors = [torch.from_numpy(array) for array in arrays]
     shadows = [array.astype(np.promote_types(dtype, "float32")) for array in arrays]
@@ -72,7 +60,7 @@ def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> d
     }
 
 
-def on_module(layers: int, width: int) -> dict[str, Update]:
+def on_module(layers: int, width: int) -> dict[str, Call]:
     model = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(layers)))
     averaged = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(DECAY))
     parameters = [parameter.detach() for parameter in model.parameters()]
@@ -86,7 +74,7 @@ def on_module(layers: int, width: int) -> dict[str, Update]:
     }
 
 
-def on_number() -> dict[str, Update]:
+def on_number() -> dict[str, Call]:
     ema = sr.ExponentialMovingAverage(DECAY, zero_debias=True)
     shadow, loss = torch.zeros(()), torch.ones(())
     return {
@@ -96,7 +84,7 @@ def on_number() -> dict[str, Update]:
     }
 
 
-def cases() -> Iterator[tuple[str, Callable[[], dict[str, Update]]]]:
+def cases() -> Iterator[tuple[str, Callable[[], dict[str, Call]]]]:
     yield "1 x 16M float32", lambda: on_arrays(1, 16_000_000)
     yield "300 x 4096 float32", lambda: on_arrays(300, 4096)
     yield "300 x 16 float32", lambda: on_arrays(300, 16)
@@ -112,7 +100,7 @@ def main() -> None:
     print(f"{sr.instruction_set()}, NumPy {np.__version__}, PyTorch {torch.__version__}")
     for title, make_updates in cases():
         if all(word in title for word in sys.argv[1:]):
-            seconds = median_seconds(make_updates())
+            seconds = best_seconds(make_updates(), 0.2, with_its_threads)
             first = next(iter(seconds.values()))
             print(f"\n{title}")
             for label, taken in seconds.items():

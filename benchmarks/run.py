@@ -6,6 +6,7 @@ A ratio is the peer's time over ours, so above 1 we are faster.
 import argparse
 import os
 import re
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -20,7 +21,12 @@ def measure(case: Case) -> dict[str, float]:
     """Nanoseconds for each value."""
     sr.set_num_threads(case.threads)
     os.environ["STATELESS_RNG_NUM_THREADS"] = str(case.threads)  # for the command line
-    seconds = best_seconds({"stateless_rng": case.ours} | case.peers)
+
+    def setting(name: str) -> AbstractContextManager[object]:
+        in_mode = name == "stateless_rng" and case.name.startswith("cuda_rng")
+        return sr.torch.cuda_rng(gpu="H100") if in_mode else nullcontext()
+
+    seconds = best_seconds({"stateless_rng": case.ours} | case.peers, setting=setting)
     return {name: 1e9 * time / case.values for name, time in seconds.items()}
 
 

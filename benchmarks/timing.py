@@ -4,28 +4,36 @@ import platform
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 Call = Callable[[], object]
 
 
-def best_seconds(calls: Mapping[str, Call], budget: float = 0.1) -> dict[str, float]:
-    """The least time per call. Contenders take turns, so that a noisy moment hits them all."""
-    counts, best = {}, {}
-    for name, call in calls.items():
-        call()
-        start = time.perf_counter()
-        call()
-        best[name] = time.perf_counter() - start
-        counts[name] = max(int(budget / 20 / best[name]), 1)
+def best_seconds(
+    calls: Mapping[str, Call],
+    budget: float = 0.1,
+    setting: Callable[[str], AbstractContextManager[object]] = nullcontext,
+) -> dict[str, float]:
+    """The least time per call, within about `budget` seconds each.
+
+    Contenders take turns, so that a noisy moment hits them all. Each runs in `setting(its name)`.
+    """
+
+    def turn(name: str, count: int) -> float:
+        call = calls[name]
+        with setting(name):
+            start = time.perf_counter()
+            for _ in range(count):
+                call()
+            return (time.perf_counter() - start) / count
+
+    best = {name: min(turn(name, 1), turn(name, 1)) for name in calls}
     deadline, rounds = time.perf_counter() + budget * len(calls), 0
     while rounds < 2 or time.perf_counter() < deadline:
         rounds += 1
-        for name, call in calls.items():
-            start = time.perf_counter()
-            for _ in range(counts[name]):
-                call()
-            best[name] = min(best[name], (time.perf_counter() - start) / counts[name])
+        for name, seconds in best.items():
+            best[name] = min(seconds, turn(name, max(int(budget / 20 / seconds), 1)))
     return best
 
 

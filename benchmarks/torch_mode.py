@@ -3,18 +3,16 @@
 python benchmarks/torch_mode.py
 """
 
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
+from timing import best_seconds
 from torch import nn
 
 import stateless_rng as sr
 from stateless_rng.torch import cuda_rng
-
-ROUNDS = 5
 
 
 def language_model() -> nn.Module:
@@ -36,17 +34,13 @@ def training_step(width: int, batch: int, dropout: float) -> Callable[[], None]:
     return step
 
 
-def compare(name: str, work: Callable[[], object], calls: int) -> None:
-    """The best of several rounds, which alternate between the two."""
-    best = [float("inf")] * 2
-    for _ in range(ROUNDS):
-        for side, context in enumerate([nullcontext(), cuda_rng(gpu="H100")]):
-            with context:
-                start = time.perf_counter()
-                for _ in range(calls):
-                    work()
-                best[side] = min(best[side], (time.perf_counter() - start) / calls * 1e6)
-    plain, mode = best
+def compare(name: str, work: Callable[[], object]) -> None:
+    seconds = best_seconds(
+        {"plain": work, "mode": work},
+        0.3,
+        lambda side: cuda_rng(gpu="H100") if side == "mode" else nullcontext(),
+    )
+    plain, mode = (1e6 * time for time in seconds.values())
     print(f"{name:44} {plain:11.1f} {mode:11.1f} {mode - plain:+11.1f} {plain / mode:7.2f}x")
 
 
@@ -56,17 +50,17 @@ def main() -> None:
     small, large = torch.ones(8), torch.ones(512, 512)
     print(f"torch {torch.__version__}, {sr.instruction_set()}; microseconds for each call")
     print(f"{'':44} {'PyTorch':>11} {'cuda_rng':>11} {'added':>11} {'speed':>8}")
-    compare("build a model of 50 million parameters", language_model, 1)
-    compare("randn, 8 values", lambda: torch.randn(8), 1000)
-    compare("randn, 512 x 512", lambda: torch.randn(512, 512), 20)
-    compare("dropout, 512 x 512", lambda: F.dropout(large, 0.1), 20)
-    compare("not random: x.shape", lambda: small.shape, 10_000)
-    compare("not random: x + x, 8 values", lambda: small + small, 10_000)
-    compare("not random: layer_norm, 8 values", lambda: F.layer_norm(small, (8,)), 5000)
-    compare("not random: x @ x, 512 x 512", lambda: large @ large, 10)
-    compare("training step, width 32, no dropout", training_step(32, 8, 0.0), 100)
-    compare("training step, width 512, no dropout", training_step(512, 256, 0.0), 5)
-    compare("training step, width 512, dropout", training_step(512, 256, 0.1), 5)
+    compare("build a model of 50 million parameters", language_model)
+    compare("randn, 8 values", lambda: torch.randn(8))
+    compare("randn, 512 x 512", lambda: torch.randn(512, 512))
+    compare("dropout, 512 x 512", lambda: F.dropout(large, 0.1))
+    compare("not random: x.shape", lambda: small.shape)
+    compare("not random: x + x, 8 values", lambda: small + small)
+    compare("not random: layer_norm, 8 values", lambda: F.layer_norm(small, (8,)))
+    compare("not random: x @ x, 512 x 512", lambda: large @ large)
+    compare("training step, width 32, no dropout", training_step(32, 8, 0.0))
+    compare("training step, width 512, no dropout", training_step(512, 256, 0.0))
+    compare("training step, width 512, dropout", training_step(512, 256, 0.1))
 
 
 if __name__ == "__main__":

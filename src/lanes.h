@@ -11,9 +11,10 @@
 //                          which twist() enters and leaves
 //   multiply_high_halves   the high 16 bits of the product of each unsigned 16-bit half
 //   multiply_low_halves    a's signed low half times b, for b below 2^15
-//   rom_lookup, rom_lookup_mirrored       rows of a table, by keys of row << ROM_KEY_SHIFT
+//   rom_lookup_mirrored    rows of a table and their mirror images, by row << ROM_KEY_SHIFT
 //   load_float16, store_float16, store_interleaved, and the loads and stores that change width
-// and, if it defines HAS_TRUNCATION, the two operations that round toward zero.
+// and, if it defines HAS_TRUNCATION, the two operations that round toward zero;
+// if HAS_ROM_LOOKUP, its own rom_lookup.
 #pragma once
 
 #include "common.h"
@@ -91,6 +92,15 @@ SR_INLINE f64v splat_f64(double value) {
 }
 SR_INLINE f64v select_f64(u64v mask, f64v yes, f64v no) {
     return as_double((mask & double_bits(yes)) | (~mask & double_bits(no)));
+}
+#endif
+
+#ifndef HAS_ROM_LOOKUP
+SR_INLINE rom_rows rom_lookup(const sr_rom *rom, int rows, const uint32_t *keys) {
+    (void)rows;
+    rom_rows found[2];
+    rom_lookup_mirrored(rom, keys, found);
+    return found[0];
 }
 #endif
 

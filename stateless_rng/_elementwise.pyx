@@ -11,6 +11,7 @@ index   A basic index: only `full[index]` is computed.
 device  "auto", "cpu", "npu" or "npu:N". The result is the same on each.
 """
 
+cimport numpy as cnp
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 
 from stateless_rng cimport _core
@@ -24,6 +25,10 @@ from stateless_rng._arrays import as_array
 from stateless_rng._draw import CORE_DTYPES
 from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS
 from stateless_rng._gpus import DEFAULT_GPU
+
+cnp.import_array()
+
+cdef object _FLOAT32 = np.dtype(np.float32), _BITS_OF_ONE = np.float32(1).view(np.uint32)
 
 _RANDINT_DTYPES = INTEGERS + FLOATS
 _BERNOULLI_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64") + FLOATS
@@ -103,15 +108,20 @@ cdef double _probability(p) except -1:
 def _chances(p, Draw draw, index):
     """The part's probabilities, as the kernel reads them."""
     array = as_array("p", p, brief=True)
-    checked_dtype(array.dtype.name, _RANDINT_DTYPES, "the dtype of p")
+    checked_dtype(array.dtype if array.dtype.isnative else array.dtype.name, _RANDINT_DTYPES,
+                  "the dtype of p")
     try:
         array = array if array.shape == draw.shape else np.broadcast_to(array, draw.shape)
     except ValueError:
         raise ValueError(f"p has shape {array.shape}, which does not fit {draw.shape}") from None
-    part = np.asarray(array[index])
-    if part.size and not (part.min() >= 0 and part.max() <= 1):
-        raise ValueError(f"p must be from 0 to 1, not {part[~((part >= 0) & (part <= 1))][0]}")
-    chances = np.require(part, np.float32, "CA")
+    part = array if index is Ellipsis else np.asarray(array[index])
+    # As unsigned integers, the float32 numbers from +0 to 1 come before all others.
+    if part.dtype != _FLOAT32 or (part.size and part.view(np.uint32).max() > _BITS_OF_ONE):
+        if part.size and not (part.min() >= 0 and part.max() <= 1):
+            raise ValueError(f"p must be from 0 to 1, not {part[~((part >= 0) & (part <= 1))][0]}")
+    chances = cnp.PyArray_FROM_OTF(
+        part, cnp.NPY_FLOAT32, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
     if draw.dtype == "float64" and part.dtype.itemsize > 4:
         # The GPU then compares a float32 with p in float64: the same as with p rounded down.
         return np.where(chances > part, np.nextafter(chances, np.float32(0)), chances)

@@ -84,6 +84,7 @@ def test_threads_never_share_an_offset():
         (lambda g: g.randint(3, high=2, dtype="complex64"), "complex64"),
         (lambda g: g.bernoulli(3, p=1.5), "p.*1.5"),
         (lambda g: g.bernoulli(3, p=[0, float("nan"), 1]), "p.*nan"),
+        (lambda g: g.bernoulli(2, p=np.float32([-0.0, -0.5])), "p.*-0.5"),
         (lambda g: g.bernoulli(3, p=[0.5, 0.5]), r"p has shape \(2,\)"),
         (lambda g: g.bernoulli(1, p=["a"]), "dtype of p"),
         (lambda g: g.dropout_mask(3, p=-0.1), "p.*-0.1"),

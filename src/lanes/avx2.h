@@ -66,12 +66,6 @@ SR_INLINE void rom_lookup_mirrored(const sr_rom *rom, const uint32_t *keys, rom_
     found[0] = (rom_rows){(u32v)columns[0], (u32v)columns[1]};
     found[1] = (rom_rows){(u32v)columns[2], (u32v)columns[3]};
 }
-SR_INLINE rom_rows rom_lookup(const sr_rom *rom, int rows, const uint32_t *keys) {
-    (void)rows;
-    rom_rows found[2];
-    rom_lookup_mirrored(rom, keys, found);
-    return found[0];
-}
 
 SR_INLINE void store_interleaved(uint32_t *to, u32v x, u32v y, u32v z, u32v w) {
     __m256i blocks[4];

@@ -7,6 +7,7 @@
 #define ROM_KEY_SHIFT 0
 #define BATCH 4
 #define HAS_TRUNCATION
+#define HAS_ROM_LOOKUP
 
 #include "vector.h"
 

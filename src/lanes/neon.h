@@ -39,12 +39,6 @@ SR_INLINE void rom_lookup_mirrored(const sr_rom *rom, const uint32_t *keys, rom_
         found[i] =
             (rom_rows){vzip1q_u32(even.val[i], odd.val[i]), vzip2q_u32(even.val[i], odd.val[i])};
 }
-SR_INLINE rom_rows rom_lookup(const sr_rom *rom, int rows, const uint32_t *keys) {
-    (void)rows;
-    rom_rows found[2];
-    rom_lookup_mirrored(rom, keys, found);
-    return found[0];
-}
 
 SR_INLINE void store_interleaved(uint32_t *to, u32v x, u32v y, u32v z, u32v w) {
     uint32x4x4_t words = {{x, y, z, w}};

@@ -47,10 +47,6 @@ SR_INLINE u32v multiply_high_halves(u32v a, u32v b) {
 }
 SR_INLINE u32v multiply_low_halves(u32v a, u32v b) { return (u32v)(int16_t)a * b; }
 
-SR_INLINE rom_rows rom_lookup(const sr_rom *rom, int rows, const uint32_t *keys) {
-    (void)rows;
-    return rom->rows[*keys][0];
-}
 SR_INLINE void rom_lookup_mirrored(const sr_rom *rom, const uint32_t *keys, rom_rows found[2]) {
     found[0] = rom->rows[*keys][0];
     found[1] = rom->rows[*keys][1];
