@@ -218,6 +218,7 @@ def test_stored_generators_still_open():
         assert_same_bits(old.normal(5), new.normal(5))
 
 
+@pytest.mark.skipif(not hasattr(test_smoke, "RNGData"), reason="older NumPy has another harness")
 @pytest.mark.filterwarnings("ignore")
 class TestNumpysSmokeTests(test_smoke.RNG):
     @pytest.fixture(autouse=True)
