@@ -37,19 +37,24 @@ SR_INLINE u64v blend64(f64v shadow, f64v value, f64v rate) {
     return double_bits(next) | MASK64(next != next);
 }
 
+// Another thread may be updating the shadow, so both uses of an element must see one reading.
+typedef const volatile f32v __attribute__((aligned(4))) shared_f32v;
+typedef const volatile f64v __attribute__((aligned(8))) shared_f64v;
+
 // One cache line of the shadow.
 SR_INLINE void blend_line(sr_dtype dtype, char *shadow, const char *values, double rate) {
     if (dtype == SR_FLOAT64) {
         FOR_WIDE_LANES (i, CACHE_LINE / 8)
-            store_u64(shadow + 8 * i,
-                      blend64(load_f64(shadow + 8 * i), load_f64(values + 8 * i), splat_f64(rate)));
+            store_u64(shadow + 8 * i, blend64(*(shared_f64v *)(shadow + 8 * i),
+                                              load_f64(values + 8 * i), splat_f64(rate)));
         return;
     }
     FOR_LANES (i, CACHE_LINE / 4) {
         f32v value = dtype == SR_FLOAT32   ? load_f32(values + 4 * i)
                      : dtype == SR_FLOAT16 ? load_float16(values + 2 * i)
                                            : load_bfloat16(values + 2 * i);
-        store_u32(shadow + 4 * i, blend32(load_f32(shadow + 4 * i), value, splat_f32((float)rate)));
+        store_u32(shadow + 4 * i,
+                  blend32(*(shared_f32v *)(shadow + 4 * i), value, splat_f32((float)rate)));
     }
 }
 
@@ -86,7 +91,7 @@ SR_INLINE void blend_run(sr_dtype dtype, char *shadow, const char *values, size_
     values += lines * value_bytes;
     n %= per_line;
     if (n) {
-        char last_shadow[CACHE_LINE] = {0}, last_values[CACHE_LINE] = {0};
+        SR_ALIGNED char last_shadow[CACHE_LINE] = {0}, last_values[CACHE_LINE] = {0};
         memcpy(last_shadow, shadow, n * shadow_size(dtype));
         memcpy(last_values, values, n * dtype_size(dtype));
         blend_line(dtype, last_shadow, last_values, rate);

@@ -50,8 +50,6 @@ cdef extern from "ema.h":
 
 cdef enum:
     CACHE_LINE = 64
-    # Up to this many elements, an update ends sooner than the GIL could be won back.
-    LARGEST_UPDATE_WITH_GIL = 4096
     ELEMENTS_PER_NANOSECOND = 8
 
 cdef object ndarray = np.ndarray
@@ -264,7 +262,7 @@ cdef bint reads_a_shadow(const sr_ema_entry *entries, size_t count) noexcept:
 
 cdef int run(const sr_ema_entry *entries, size_t entry_count, uint64_t size) except -1:
     cdef sr_ema job = sr_ema(entries, entry_count, size)
-    if size <= LARGEST_UPDATE_WITH_GIL:
+    if size <= _core.SR_WORK_WITH_GIL:
         _core.run_now(_core.kernels().ema, &job)
         return 0
     cdef uint64_t work = size // ELEMENTS_PER_NANOSECOND

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.random.tests import test_smoke
 from support import DATA, assert_same_bits
@@ -99,6 +99,7 @@ def test_integers(dtype, size, endpoint, skip, data):
 )
 @settings(max_examples=500)
 def test_integers_of_unusual_arguments(low, high, size, dtype):
+    assume(np.size(low) and np.size(high))  # for empty bounds NumPy returns unwritten memory
     compare(lambda rng: rng.integers(low, high, size, dtype))
 
 
