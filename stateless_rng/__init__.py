@@ -16,12 +16,12 @@ from stateless_rng._elementwise import (
     randint,
     uniform,
 )
-from stateless_rng._ema import ExponentialMovingAverage
 from stateless_rng._gpus import GPUS
 from stateless_rng._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from stateless_rng import random
+    from stateless_rng._ema import ExponentialMovingAverage
     from stateless_rng.philox import Philox4x32
 
 __version__ = "0.1.0"
@@ -49,10 +49,19 @@ __all__ = [
 ]
 
 
+# What needs a slow or optional import is imported on first use.
+_LAZY_CLASSES = {"ExponentialMovingAverage": "_ema", "Philox4x32": "philox"}
+_LAZY_MODULES = ("dask", "random", "torch")
+
+
 def __getattr__(name: str) -> Any:
-    """Import on use whatever needs a slow or optional module."""
-    if name == "Philox4x32":
-        return importlib.import_module("stateless_rng.philox").Philox4x32
-    if name in ("dask", "random", "torch"):
-        return importlib.import_module(f"stateless_rng.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _LAZY_CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_LAZY_CLASSES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
