@@ -22,7 +22,7 @@ class CudaGenerator:
     two draws get the same offset.
     """
 
-    def __init__(self, seed: Seeds, *, gpu: Gpu, offset: SupportsIndex = 0) -> None:
+    def __init__(self, seed: Seeds, gpu: Gpu, *, offset: SupportsIndex = 0) -> None:
         gpu_threads(gpu)
         self._cursor: Any = Cursor(seed, offset)  # passed as the seed, which has the draw move it
         self._gpu = gpu if isinstance(gpu, str) else (int(gpu[0]), int(gpu[1]))
@@ -85,31 +85,31 @@ class CudaGenerator:
 
     def normal(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.normal`: mean, std, dtype, out, index, device."""
-        return _elementwise.normal(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.normal(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def uniform(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.uniform`: low, high, dtype, out, index, device."""
-        return _elementwise.uniform(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.uniform(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def exponential(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.exponential`: rate, dtype, out, index, device."""
-        return _elementwise.exponential(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.exponential(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def randint(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.randint`: low, high, dtype, out, index, device."""
-        return _elementwise.randint(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.randint(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def bernoulli(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.bernoulli`: p, dtype, out, index, device."""
-        return _elementwise.bernoulli(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.bernoulli(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def dropout_mask(self, shape: Shape, **options: Any) -> Any:
         """`stateless_rng.dropout_mask`: p, dtype, out, index, device."""
-        return _elementwise.dropout_mask(shape, self._cursor, gpu=self._gpu, **options)
+        return _elementwise.dropout_mask(shape, self._cursor, 0, gpu=self._gpu, **options)
 
     def randperm(self, n: SupportsIndex, **options: Any) -> Any:
         """`stateless_rng.randperm`: dtype, out, device."""
-        return _categorical.randperm(n, self._cursor, gpu=self._gpu, **options)
+        return _categorical.randperm(n, self._cursor, 0, gpu=self._gpu, **options)
 
     def multinomial(
         self, weights: Tensor, num_samples: SupportsIndex, replacement: bool = False, **options: Any

@@ -2,7 +2,9 @@
 
 from typing import Any, SupportsIndex
 
-from stateless_rng._arguments import real_number, whole_number
+import numpy as np
+
+from stateless_rng._arguments import is_sequence, real_number, whole_number
 from stateless_rng._arrays import as_array
 from stateless_rng._categorical import sample_from_cdf
 from stateless_rng._dtypes import dtype_name
@@ -14,8 +16,15 @@ __all__ = ["stateless_normal", "stateless_sample_multinomial"]
 _DTYPES = ("float32", "float16", "bfloat16")
 
 
+def _tensor(name: str, value: Tensor) -> Array:
+    """In a list too, Python numbers count as float32."""
+    array = as_array(name, value, brief=True)
+    is_numbers = isinstance(value, list | tuple) and array.dtype in (np.float64, np.int64)
+    return array.astype(np.float32) if is_numbers else array
+
+
 def _int64(name: str, value: SupportsIndex | Tensor) -> int:
-    number = whole_number(name, value)
+    number = whole_number(name, as_array(name, value) if isinstance(value, list | tuple) else value)
     if not -(2**63) <= number < 2**63:
         raise ValueError(f"{name} must fit int64, not {number}")
     return number
@@ -23,9 +32,9 @@ def _int64(name: str, value: SupportsIndex | Tensor) -> int:
 
 def _first_item(name: str, value: Tensor) -> tuple[float, str]:
     """Item 0 of a scalar or a tensor, and its dtype."""
-    if isinstance(value, float) or not hasattr(value, "dtype"):
+    if isinstance(value, float) or not (is_sequence(value) or hasattr(value, "dtype")):
         return real_number(name, value), "float32"
-    array = as_array(name, value)
+    array = _tensor(name, value)
     dtype = dtype_name(array.dtype, _DTYPES, f"the dtype of {name}")
     if array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}, and so no item 0")
@@ -69,10 +78,10 @@ def stateless_sample_multinomial(
     `x` holds cumulative distributions of shape (C,) or (N, C), in float32, float16 or bfloat16.
     `norm_probs` is None or of the same shape and dtype, and says which categories are impossible.
     """
-    x = as_array("x", x, brief=True)
+    x = _tensor("x", x)
     dtype = dtype_name(x.dtype, _DTYPES, "the dtype of x")
     if norm_probs is not None:
-        norm_probs = as_array("norm_probs", norm_probs, brief=True)
+        norm_probs = _tensor("norm_probs", norm_probs)
         dtype_name(norm_probs.dtype, (dtype,), "the dtype of norm_probs")
     seed, offset = _int64("seed", seed), _int64("offset", offset)
     return sample_from_cdf("x", x, norm_probs, num_samples, seed, offset, device)

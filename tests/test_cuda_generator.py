@@ -94,6 +94,7 @@ def test_threads_never_share_an_offset():
         (lambda g: g.randperm(300, dtype="uint8"), "n=300.*uint8"),
         (lambda g: g.multinomial([[1, 1], [0, 0]], 1), "row 1"),
         (lambda g: g.sample_multinomial([0.5, 0.4], 1), "row 0"),
+        (lambda g: g.normal(3, offset=4), "offset"),
         (lambda g: g.normal(3, index=[0]), "index"),
         (lambda g: g.normal(2**55), str(2**55)),
         (lambda g: g.set_state(bytes(5056)), "16 bytes.*5056"),

@@ -266,6 +266,7 @@ def test_the_operator_uses_item_0_and_its_dtype(dtype):
 
 def test_the_operator_counts_python_numbers_as_float32():
     assert_same_bits(sr.ops.stateless_normal([3], 10, 0, 0, np.float32(1)), sr.normal(3, 10))
+    assert_same_bits(sr.ops.stateless_normal([3], [10], [0], [0, 5], [1.0]), sr.normal(3, 10))
 
 
 @pytest.mark.parametrize(
