@@ -14,7 +14,7 @@
 //   rom_lookup_mirrored    rows of a table and their mirror images, by row << ROM_KEY_SHIFT
 //   load_float16, store_float16, store_interleaved, and the loads and stores that change width
 // and, if it defines HAS_TRUNCATION, the two operations that round toward zero;
-// if HAS_ROM_LOOKUP, its own rom_lookup.
+// if HAS_ROM_LOOKUP or HAS_STREAM_ORDER, its own versions of the defaults below.
 #pragma once
 
 #include "common.h"
@@ -93,6 +93,12 @@ SR_INLINE f64v splat_f64(double value) {
 SR_INLINE f64v select_f64(u64v mask, f64v yes, f64v no) {
     return as_double((mask & double_bits(yes)) | (~mask & double_bits(no)));
 }
+#endif
+
+// store_stream is store_interleaved for lanes that hold the blocks numbered by stream_order.
+#ifndef HAS_STREAM_ORDER
+#define stream_order lane_numbers
+#define store_stream store_interleaved
 #endif
 
 #ifndef HAS_ROM_LOOKUP

@@ -17,6 +17,7 @@
 
 // At a tile's size, memcpy takes a string instruction that some cores run twenty times too slowly.
 SR_INLINE void copy_words(const uint32_t *__restrict words, size_t n, char *__restrict out) {
+    SR_UNROLL(4)
     STORE_EACH(uint32_t, words[i])
 }
 

@@ -260,6 +260,7 @@ SR_STAGE void modulo64(const sr_draw *draw, const uint32_t *high_words, const ui
 
 // NumPy's [0, 1): the top 24 bits.
 SR_STAGE void numpy_float32(const uint32_t *words, size_t n, char *out) {
+    SR_UNROLL(4)
     FOR_LANES (i, n)
         store_f32(out + 4 * i, signed_to_float((i32v)(load_u32(words + i) >> 8)) * 0x1p-24f);
 }

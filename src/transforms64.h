@@ -136,9 +136,11 @@ SR_STAGE void below64(const sr_tile tile) {
 // NumPy's low + range * [0, 1), from the top 53 bits of two words.
 SR_STAGE void numpy_float64(const sr_draw *draw, const uint32_t *words, size_t n, char *out) {
     f64v range = splat_bits64(draw->gain), low = splat_bits64(draw->shift);
+    bool is_unit = draw->gain == 0x3ff0000000000000 && draw->shift == 0;
+    SR_UNROLL(4)
     FOR_WIDE_LANES (i, n) {
         f64v unit = u53_to_double(load_u64(words + 2 * i) >> 11) * 0x1p-53;
-        store_f64(out + 8 * i, unit * range + low);
+        store_f64(out + 8 * i, is_unit ? unit : unit * range + low);
     }
 }
 

@@ -19,7 +19,7 @@ typedef enum { FIRST_PLANES = 1, LAST_PLANES = 2, ALL_PLANES = 3, STREAM = 4 } w
 
 SR_INLINE void store_block(word_tile *out, size_t i, word_order order, philox_block block) {
     if (order == STREAM)
-        store_interleaved(out->stream + 4 * i, block.x, block.y, block.z, block.w);
+        store_stream(out->stream + 4 * i, block.x, block.y, block.z, block.w);
     if (order & FIRST_PLANES) {
         store_u32(out->planes[0] + i, block.x);
         store_u32(out->planes[1] + i, block.y);
@@ -57,7 +57,7 @@ SR_INLINE void philox_run(uint64_t seed, sr_counter first, bool along_blocks, si
         philox_block counter = {splat_u32((uint32_t)first.block), splat_u32(first.block >> 32),
                                 splat_u32((uint32_t)first.subsequence),
                                 splat_u32(first.subsequence >> 32)};
-        u32v next = lane_numbers() + varying;
+        u32v next = (order == STREAM ? stream_order() : lane_numbers()) + varying;
         for (size_t i = done; i < done + run; i += BATCH * LANES) {
             if (LANES > 1)
                 prefetch_batch(writes, i);

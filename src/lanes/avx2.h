@@ -7,6 +7,7 @@
 #define ROM_KEY_SHIFT 4 // a key is the row's offset in bytes
 #define BATCH 4
 #define HAS_TRUNCATION
+#define HAS_STREAM_ORDER
 
 #include "vector.h"
 
@@ -72,6 +73,14 @@ SR_INLINE void store_interleaved(uint32_t *to, u32v x, u32v y, u32v z, u32v w) {
     transpose((__m256i)x, (__m256i)y, (__m256i)z, (__m256i)w, blocks);
     for (int i = 0; i < 4; i++)
         _mm256_storeu2_m128i((__m128i *)(to + 4 * i + 16), (__m128i *)(to + 4 * i), blocks[i]);
+}
+// With neighbouring blocks in opposite halves, no word has to cross between them.
+SR_INLINE u32v stream_order(void) { return (u32v){0, 2, 4, 6, 1, 3, 5, 7}; }
+SR_INLINE void store_stream(uint32_t *to, u32v x, u32v y, u32v z, u32v w) {
+    __m256i pairs[4];
+    transpose((__m256i)x, (__m256i)y, (__m256i)z, (__m256i)w, pairs);
+    for (int i = 0; i < 4; i++)
+        _mm256_storeu_si256((__m256i *)(to + 8 * i), pairs[i]);
 }
 SR_INLINE u64v load_widened(const uint32_t *from) {
     return (u64v)_mm256_cvtepu32_epi64(_mm_loadu_si128((const __m128i *)from));
