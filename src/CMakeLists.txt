@@ -1,6 +1,6 @@
 # The C core, as the static library `core`.
 
-set(kernels ema.c integers.c permutation.c philox.c race.c sample.c)
+set(kernels buffer.c ema.c integers.c permutation.c philox.c race.c sample.c)
 
 if(MSVC AND NOT CMAKE_C_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "The core needs GCC's vector extensions: build with clang-cl (-T ClangCL)")

@@ -8,8 +8,8 @@ typedef void (*sr_kernel)(const void *job, uint64_t task);
 
 // Each kernel is defined by SR_KERNEL(name) in a source that CMakeLists.txt lists with the others.
 #define SR_EACH_KERNEL(apply, isa)                                                                 \
-    apply(ema, isa) apply(fill, isa) apply(integers, isa) apply(permutation, isa) apply(race, isa) \
-        apply(sample, isa)
+    apply(buffer, isa) apply(ema, isa) apply(fill, isa) apply(integers, isa)                       \
+        apply(permutation, isa) apply(race, isa) apply(sample, isa)
 
 #define SR_KERNEL_NAME(name, isa) sr_##name##_##isa
 #define SR_KERNEL_FOR(name, isa) void SR_KERNEL_NAME(name, isa)(const void *job, uint64_t task)

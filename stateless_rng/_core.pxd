@@ -99,6 +99,7 @@ cdef extern from "threads.h" nogil:
 
     ctypedef struct sr_kernels:
         const char *isa
+        sr_kernel buffer
         sr_kernel fill
         sr_kernel ema
         sr_kernel integers

@@ -4,8 +4,15 @@ from numpy.random cimport BitGenerator
 from stateless_rng._core cimport sr_counter, sr_distribution, sr_draw, sr_dtype
 
 
-cdef enum:
-    BUFFER_WORDS = 1024
+cdef extern from "buffer.h":
+    enum:
+        SR_BUFFER_WORDS
+        SR_BUFFER_ROOM
+
+    ctypedef struct sr_buffer:
+        uint64_t seed
+        sr_counter first
+        uint32_t *words
 
 
 cdef struct Stream:
@@ -15,7 +22,7 @@ cdef struct Stream:
     sr_counter origin
     uint32_t used
     uint32_t buffered
-    uint32_t words[BUFFER_WORDS]
+    uint32_t words[SR_BUFFER_ROOM]
 
 
 cdef struct Spare:

@@ -17,40 +17,21 @@ cdef object WORDS_IN_SUBSEQUENCE = 2**66, PERIOD = 2**130, UINT64_END = 2**64
 cdef tuple SPARE_NAMES = ("spare_float32", "spare_float64")
 
 
-cdef void start_draw(const Stream *stream, sr_draw *draw, sr_dtype dtype) noexcept nogil:
-    cdef uint32_t used = stream.used
-    memset(draw, 0, sizeof(sr_draw))
-    draw.dtype = dtype
-    draw.gpu_threads = 256  # unused by this layout, but a divisor
-    draw.origin = advance_blocks(stream.origin, used // 4)
-    draw.skip = used % 4
-
-
 cdef uint32_t refill(Stream *stream) noexcept nogil:
     """Buffer from the current block on, and return how many of its words are used."""
-    cdef sr_fill job
-    start_draw(stream, &job.draw, _core.SR_INT32)
-    cdef uint32_t used = job.draw.skip
-    job.draw.skip = 0
-    job.draw.count = BUFFER_WORDS
-    _core.describe(&job.draw, _core.SR_WORDS, 0, 0)
-    _core.fill_flat(&job, &stream.key, stream.words)
-    _core.fill_now(&job)
-    stream.origin = job.draw.origin
-    stream.buffered = BUFFER_WORDS
-    return used
-
-
-# Through a pointer, so that the compiler cannot burden each call below with refill's large frame.
-cdef uint32_t (*refill_out_of_line)(Stream *stream) noexcept nogil
-refill_out_of_line = refill
+    cdef uint32_t used = stream.used
+    stream.origin = advance_blocks(stream.origin, used // 4)
+    cdef sr_buffer job = sr_buffer(stream.key, stream.origin, &stream.words[0])
+    _core.kernels().buffer(&job, 0)  # integers alone, so any floating-point mode will do
+    stream.buffered = SR_BUFFER_WORDS
+    return used % 4
 
 
 cdef inline const uint32_t *take(Stream *stream, uint32_t count) noexcept nogil:
     # Reading `used` once keeps even a caller who takes no lock inside the buffer.
     cdef uint32_t used = stream.used
     if used + count > stream.buffered:
-        used = refill_out_of_line(stream)
+        used = refill(stream)
     stream.used = used + count
     return &stream.words[used]
 
@@ -140,7 +121,11 @@ cdef class Philox4x32(BitGenerator):
         return (4 * blocks + self.stream.used) % PERIOD
 
     cdef void start_draw(self, sr_draw *draw, sr_dtype dtype) noexcept:
-        start_draw(&self.stream, draw, dtype)
+        memset(draw, 0, sizeof(sr_draw))
+        draw.dtype = dtype
+        draw.gpu_threads = 256  # unused by this layout, but a divisor
+        draw.origin = advance_blocks(self.stream.origin, self.stream.used // 4)
+        draw.skip = self.stream.used % 4
 
     cdef void skip(self, uint64_t words) noexcept:
         words += self.stream.used

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "buffer.h"
 #include "ema.h"
 #include "fill.h"
 #include "integers.h"
@@ -163,6 +164,9 @@ static void run_all(const sr_kernels *set) {
     kernels = set;
     run_fills();
     run_integers();
+    kernels->buffer(&(sr_buffer){SEED, ORIGIN, (uint32_t *)spare}, 0);
+    memcpy(output, spare, 4 * SR_BUFFER_WORDS);
+    report("buffer", 0, SR_INT32);
     for (sr_dtype dtype = SR_FLOAT32; dtype <= SR_BFLOAT16; dtype++)
         run_weighted(dtype);
     run_permutation();
