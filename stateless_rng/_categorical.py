@@ -59,11 +59,9 @@ def sample_from_cdf(
     probs = None if norm_probs is None else _rows("norm_probs", norm_probs)
     if probs is not None and probs.shape != table.shape:
         raise ValueError(f"norm_probs must have {name}'s shape {table.shape}, not {probs.shape}")
-    if table.ndim == 2:
-        return invert(name, table, probs, False, count, seed, offset, checked_device(device))
-    probs = None if probs is None else probs[None]
-    samples = invert(name, table[None], probs, False, count, seed, offset, checked_device(device))
-    return samples.reshape(count)
+    rows, probs = np.atleast_2d(table), None if probs is None else np.atleast_2d(probs)
+    samples = invert(name, rows, probs, False, count, seed, offset, checked_device(device))
+    return samples if table.ndim == 2 else samples.reshape(count)
 
 
 def sample_multinomial(
