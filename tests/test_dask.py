@@ -41,7 +41,7 @@ def test_values_do_not_depend_on_chunks(name, options, chunks):
 
 
 def test_last_values_are_those_that_a_gpu_printed():
-    array = lazy.normal(9483264, seed=1, gpu="A100", chunks=100_000)  # pytorch/pytorch#143086
+    array = lazy.normal(9483264, seed=1, gpu="A100", chunks=100_000)  # data/published.jsonl
     assert [f"{x:.4f}" for x in array[-3:].compute()] == ["0.1549", "-0.6797", "-0.1656"]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
-from torch._C import DispatchKey
+from torch._C import DispatchKey, _get_dispatch_mode, _TorchDispatchModeKey
 from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
 from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -95,7 +95,8 @@ class DrawMode(TorchDispatchMode):
         kwargs = kwargs or {}
         if isinstance(func, HigherOrderOperator):  # torch.cond, flex_attention
             return func(*(self._covering(arg) if callable(arg) else arg for arg in args), **kwargs)
-        if not may_draw(func):
+        # make_fx must record the call itself, or its graph would never draw.
+        if not may_draw(func) or _get_dispatch_mode(_TorchDispatchModeKey.PROXY):
             return func(*args, **kwargs)
         arguments = named_arguments(func, args, kwargs)
         tensors = [value for value in arguments.values() if isinstance(value, torch.Tensor)]
@@ -156,8 +157,12 @@ class DrawMode(TorchDispatchMode):
 
 
 def _run(operator: OpOverload, arguments: dict[str, Any], stream: CudaGenerator) -> Any:
+    offset = stream.offset
     try:
         with torch._C.DisableTorchFunction():
             return OPERATORS[operator](Call(operator, stream), *arguments.values())
-    except ValueError as error:  # Programs expect PyTorch's type of error from its operators.
-        raise RuntimeError(f"{operator.name()}: {error}") from None
+    except BaseException as error:
+        stream.offset = offset  # The steps after a draw can fail too.
+        if isinstance(error, TypeError | ValueError):  # Programs expect PyTorch's type of error.
+            raise RuntimeError(f"{operator.name()}: {error}") from None
+        raise

@@ -10,7 +10,7 @@ _INT64_MIN = -(2**63)
 _DIGITS = {torch.bfloat16: 8, torch.float16: 11, torch.float32: 24, torch.float64: 53}
 
 
-def _largest(dtype: torch.dtype) -> int:
+def largest(dtype: torch.dtype) -> int:
     """Up to here the dtype holds every integer."""
     if dtype in _DIGITS:
         return 1 << _DIGITS[dtype]
@@ -21,7 +21,8 @@ def _inside(bound: int, inward: int, dtype: torch.dtype) -> int:
     """Move a bound inward by a float's spacing if its neighbour would round out of the range."""
     neighbour = bound + inward
     rounded = int(torch.tensor(neighbour, device="cpu").to(dtype))
-    escapes = rounded < bound if inward > 0 else rounded >= bound
+    # PyTorch casts back to int64, which on an x86 host turns 2**63 into the lowest value.
+    escapes = rounded < bound if inward > 0 else bound <= rounded < 2**63
     if not escapes:
         return bound
     return rounded + (inward << (abs(neighbour).bit_length() - _DIGITS[dtype]))
@@ -49,14 +50,16 @@ def fill_range(
     stream: CudaGenerator, tensor: torch.Tensor, low: int, high: int | None
 ) -> torch.Tensor:
     dtype = tensor.dtype
+    if tensor.numel() == 0:  # PyTorch has not looked at its dtype.
+        return tensor
     if high is None and low == _INT64_MIN:
         return _fill_all_bits(stream, tensor)
     if dtype in _DIGITS:
         low = _inside(low, 1, dtype)
         high = None if high is None else _inside(high, -1, dtype)
     if high is None:
-        high = _largest(dtype) + 1
-    if dtype in _DIGITS and max(-low, high - 1) > _largest(dtype):
+        high = largest(dtype) + 1
+    if dtype in _DIGITS and max(-low, high - 1) > largest(dtype):
         return tensor.copy_(_draw_int64(stream, tensor, low, high))
     return fill(tensor, stream.randint, low=low, high=high)
 

@@ -15,8 +15,8 @@ def sample(
             f"weights must be floats of 1 or 2 dimensions, got {weights.dtype} of shape "
             f"{tuple(weights.shape)}"
         )
-    if count > 0 and weights.ndim == 2 and len(weights) == 0:
-        return weights.new_empty((0, count), dtype=torch.int64)
+    if weights.numel() == 0:  # An error or an empty result, with no draw.
+        return torch.multinomial(weights, count, replacement)
     if count == 1 or not replacement:
         column_major = 0 < weights.stride(0) < weights.stride(-1)
         # Beam sampling asks for more categories than are possible, and PyTorch allows it.

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch._prims_common.wrappers import _maybe_resize_out
 
 from stateless_rng import CudaGenerator
 from stateless_rng.torch import _integers, _multinomial
@@ -42,10 +43,6 @@ class Call:
 
 def _real_parts(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
-
-
-def _resized(out: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return out if out.shape == shape else out.resize_(shape)
 
 
 def _normal_(call: Call, tensor: Tensor, mean: float, std: float) -> Tensor:
@@ -93,10 +90,13 @@ def _normal(
     """With a tensor among them, the mean and std are applied in steps that each round."""
     tensors = [value for value in (mean, std) if isinstance(value, Tensor)]
     call.refuse_dtensors(*tensors, out)
+    if isinstance(std, Tensor):
+        if std.is_complex() or not (std >= 0).all():
+            raise ValueError("normal expects all elements of std to be real and >= 0.0")
+    elif out is not None:
+        tensors.append(out)  # In this form alone, the mean is broadcast against out.
     shape = torch.broadcast_tensors(*tensors)[0].shape
-    if isinstance(std, Tensor) and (std.is_complex() or not bool((std >= 0).all())):
-        raise ValueError("normal expects all elements of std >= 0.0")
-    out = tensors[0].new_empty(shape) if out is None else _resized(out, shape)
+    out = tensors[0].new_empty(shape) if out is None else _maybe_resize_out(out, shape)
     standard = Call(aten.normal_.default, call.stream)
     if not isinstance(std, Tensor):
         return _normal_(standard, out, 0.0, std).add_(mean)
@@ -119,14 +119,16 @@ def _bernoulli_each_(call: Call, tensor: Tensor, p: Tensor) -> Tensor:
 
 
 def _bernoulli_out(call: Call, p: Tensor, out: Tensor) -> Tensor:
-    return _bernoulli_each_(call, _resized(out, p.shape), p)
+    return _bernoulli_each_(call, out.resize_(p.shape), p)
 
 
 def _randperm_out(call: Call, n: int, out: Tensor) -> Tensor:
     call.refuse_dtensors(out)
-    if out.is_floating_point() or n <= 0:  # PyTorch's errors for an n that the dtype cannot hold.
+    # PyTorch's errors for the dtype, and then for an n that it cannot hold.
+    call.operator(min(n, 1), generator=_scratch, out=out.new_empty(0))
+    if n - 1 > _integers.largest(out.dtype):
         call.operator(n, generator=_scratch, out=out.new_empty(0))
-    out = _resized(out, (n,))
+    out.resize_(n)
     return out.copy_(torch.from_numpy(call.stream.randperm(n))) if n else out
 
 
@@ -137,7 +139,7 @@ def _sample_multinomial(
     if out is not None and out.dtype != torch.int64:
         raise ValueError(f"out must be of torch.int64, got {out.dtype}")
     samples = _multinomial.sample(call.stream, weights, count, replacement)
-    return samples if out is None else _resized(out, samples.shape).copy_(samples)
+    return samples if out is None else out.resize_(samples.shape).copy_(samples)
 
 
 def _native_dropout(call: Call, tensor: Tensor, p: float, train: bool | None) -> Any:

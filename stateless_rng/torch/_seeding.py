@@ -59,7 +59,8 @@ class _DefaultGenerator:
         if stream is None:
             return state
         MersenneState(state).padding[:5] = _MARK, *stream.get_state().view("<u4")
-        if sys._getframe(2).f_globals.get("__name__") == "torch.utils.checkpoint":
+        caller = sys._getframe(1).f_back  # Of torch.get_rng_state.
+        if caller and caller.f_globals.get("__name__") == "torch.utils.checkpoint":
             return StateThatNeedsBackwardInsideCudaRng(state)
         return state
 

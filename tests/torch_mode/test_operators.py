@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import stateless_rng as sr
 from stateless_rng.torch import cuda_rng
@@ -13,7 +14,7 @@ FLOATS = ["float32", "float16", "bfloat16", "float64"]
 
 
 def test_linear_layer_has_the_weights_that_a_gpu_printed():
-    layer = nn.Linear(1, 1)  # mrdbourke/pytorch-deep-learning#759
+    layer = nn.Linear(1, 1)  # As a reader of mrdbourke/pytorch-deep-learning reported.
     assert f"{layer.weight.item():.4f} {layer.bias.item():.4f}" == "0.2259 0.9754"
 
 
@@ -22,7 +23,7 @@ def test_linear_layer_has_the_weights_that_a_gpu_printed():
 )
 def test_large_tensor_ends_as_that_gpu_printed(name, last):
     with cuda_rng(gpu=name):
-        torch.manual_seed(1)  # pytorch/pytorch#143086
+        torch.manual_seed(1)  # Credited in tests/data/published.jsonl.
         assert " ".join(f"{x:.4f}" for x in torch.randn(9483264)[-3:]) == last
 
 
@@ -70,6 +71,7 @@ def test_normal_with_tensor_parameters(gpu):
     assert torch.normal(mean, std).equal(gpu.normal((4, 5)) * std + mean)
     assert torch.normal(mean, 0.3).equal(gpu.normal((4, 1), std=0.3) + mean)
     assert torch.normal(0.3, std, out=torch.empty(0)).equal(gpu.normal(5) * std + 0.3)
+    assert torch.normal(mean, 1.0, out=torch.empty(4, 5)).equal(gpu.normal((4, 5)) + mean)
 
 
 def test_bernoulli_with_a_probability_for_each_element(stream, gpu):
@@ -139,6 +141,13 @@ def test_meta_and_fake_tensors_draw_nothing(stream):
     assert stream.offset == 0
 
 
+def test_a_traced_graph_draws_each_time_it_runs(stream, gpu):
+    graph = make_fx(lambda x: F.dropout(x + torch.randn(64)))(torch.zeros(64))
+    assert stream.offset == 0
+    for _ in range(2):
+        assert graph(torch.zeros(64)).equal(gpu.normal(64) * gpu.dropout_mask(64, p=0.5) * 2)
+
+
 def test_tensor_subclasses_draw_through_what_they_wrap(gpu):
     rows = torch.nested.nested_tensor([torch.ones(2, 4), torch.ones(3, 4)], layout=torch.jagged)
     assert torch.randn_like(rows).values().equal(gpu.normal((5, 4)))
@@ -166,6 +175,11 @@ def test_autograd_notices_a_draw_in_place():
         (lambda: torch.randn(3, dtype=torch.int32), "Int"),
         (lambda: torch.randperm(-1), "-1"),
         (lambda: torch.randperm(5000, dtype=torch.float16), "2049"),
+        (lambda: torch.randperm(257, dtype=torch.uint8), "overflow"),
+        (lambda: torch.randperm(2, dtype=torch.bool), "Bool"),
+        (lambda: torch.randperm(3, out=torch.empty(1).expand(3)), "single memory location"),
+        (lambda: torch.multinomial(torch.empty(0, 3), 4), "without replacement"),
+        (lambda: torch.multinomial(torch.ones(3).to(torch.float8_e5m2), 1), "Float8"),
         (lambda: torch.empty(1).expand(3).normal_(), "single memory location"),
         (lambda: torch.multinomial(torch.tensor([[1.0, 1], [1, -1]]), 1), "row 1"),
         (lambda: torch.multinomial(torch.tensor([[1.0, 1], [1, -1]]).t(), 1), "row 1"),

@@ -1,5 +1,7 @@
 """Rules that PyTorch's CPU and CUDA kernels share, so that its CPU kernels can check ours."""
 
+import platform
+
 import pytest
 import torch
 from cuda_programs import LAYOUTS
@@ -24,7 +26,10 @@ def test_memory_order_is_the_order_of_tensor_iterator(layout):
 def test_bounds_of_random_move_as_pytorch_moves_them(dtype):
     limit = int(min(torch.finfo(dtype).max, 2**62))
     lows = draw(torch.empty(200, dtype=torch.int64), -limit, limit // 2).tolist()
-    for low, high in ((low, low + limit // 2) for low in lows):
+    ranges = [(low, low + limit // 2) for low in lows]
+    if dtype != torch.float16 and platform.machine() == "x86_64":  # The cast is the host's.
+        ranges.append((0, 2**63 - 1))
+    for low, high in ranges:
         moved = _inside(low, 1, dtype), _inside(high, -1, dtype)
         expected = draw(torch.empty(50, dtype=dtype), low, high)
         assert draw(torch.empty(50, dtype=torch.int64), *moved).to(dtype).equal(expected)
