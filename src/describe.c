@@ -92,7 +92,7 @@ SR_STAGE bool describe(sr_draw *draw, sr_distribution distribution, double first
         draw->layout = SR_PACKED;
         draw->in_pieces = false;
         draw->width = 4;
-        draw->gpu_threads = UINT64_MAX;
+        draw->gpu_threads = 1ull << 61;
         break;
     case SR_DROPOUT:
         set_dropout(draw, first);

@@ -48,7 +48,7 @@ typedef struct {
 
     uint64_t count;       // elements of the whole tensor
     uint64_t gpu_threads; // SMs times threads per SM
-    uint32_t width;       // SR_PACKED: neighbouring elements that one GPU thread draws
+    uint32_t width;       // SR_PACKED: the 2, 4 or 8 neighbours that one GPU thread draws
     bool in_pieces;       // SR_GRID: PyTorch splits this draw past 2^31 bytes
     sr_counter origin;    // the first block
     uint32_t skip;        // SR_SEQUENTIAL: words of the first block that are already used

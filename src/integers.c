@@ -81,7 +81,7 @@ SR_KERNEL(integers) {
     while (next < end) {
         size_t n = min_u64(end - next, bits == 64 ? CANDIDATES / 2 : CANDIDATES);
         uint64_t first_bit = 32 * draw->skip + next * bits;
-        upcoming_writes writes = {{out}, 1, bits < 32 ? 0 : size * 128 / bits};
+        upcoming_writes writes = {{out}, 1, bits < 32 ? 0 : size * 128 / bits, 0};
         words_along(request->seed, advance_blocks(draw->origin, first_bit / 128),
                     divide_up(first_bit % 128 + n * bits, 128), STREAM, &words, &writes);
         uint32_t *candidates = words.stream + first_bit % 128 / 32;

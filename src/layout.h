@@ -83,26 +83,36 @@ typedef struct {
     uint32_t lane;
 } sr_place;
 
-// In the sequential layout, the four words of that block start `draw->skip` words late.
-SR_INLINE sr_place place_of(const sr_draw *draw, const sr_piece *piece, uint64_t element) {
-    uint32_t lanes = values_per_block(draw->transform), lane_bits = lanes / 2;
-    uint64_t i = element - piece->start;
+// The elements that a launch's threads take in one turn, outside the sequential layout.
+SR_INLINE uint64_t turn_length(const sr_draw *draw, const sr_piece *piece) {
+    return piece->threads * (draw->layout == SR_PACKED ? draw->width : 1);
+}
+
+// The place of element i of a turn.
+SR_INLINE sr_place place_in_turn(const sr_draw *draw, const sr_piece *piece, uint64_t turn,
+                                 uint64_t i) {
     sr_place place = {piece->origin, 0};
     if (draw->layout == SR_GRID) {
-        uint64_t sweep = i / piece->threads;
-        place.counter.subsequence += i % piece->threads;
-        place.counter.block += sweep >> lane_bits;
-        place.lane = (uint32_t)sweep & (lanes - 1);
-    } else if (draw->layout == SR_PACKED) {
-        uint64_t pack = i / draw->width;
-        uint32_t word = (uint32_t)(i % draw->width);
-        place.counter.subsequence += pack % piece->threads;
-        place.counter.block += pack / piece->threads * ((draw->width + 3) / 4) + word / 4;
-        place.lane = word % 4;
+        uint32_t lanes = values_per_block(draw->transform);
+        place.counter.subsequence += i;
+        place.counter.block += turn >> lanes / 2;
+        place.lane = (uint32_t)turn & (lanes - 1);
     } else {
-        place.counter = advance_blocks(place.counter, i >> lane_bits);
-        place.lane = (uint32_t)i & (lanes - 1);
+        uint32_t word = (uint32_t)i & (draw->width - 1), width_bits = draw->width / 4 + 1;
+        place.counter.subsequence += i >> width_bits;
+        place.counter.block += turn * ((draw->width + 3) / 4) + word / 4;
+        place.lane = word % 4;
     }
+    return place;
+}
+
+// In the sequential layout, the four words of that block start `draw->skip` words late.
+SR_INLINE sr_place place_of(const sr_draw *draw, const sr_piece *piece, uint64_t element) {
+    uint64_t i = element - piece->start, length = turn_length(draw, piece);
+    if (draw->layout != SR_SEQUENTIAL)
+        return place_in_turn(draw, piece, i / length, i % length);
+    uint32_t lanes = values_per_block(draw->transform);
+    sr_place place = {advance_blocks(piece->origin, i >> lanes / 2), (uint32_t)i & (lanes - 1)};
     return place;
 }
 

@@ -133,7 +133,8 @@ static void run_tile(const sr_race *job, uint64_t row, uint32_t start, size_t n,
 
     SR_ALIGNED word_tile words, picked, values, elements;
     uint32_t word_count = group_of(noise->transform).words, plane = place.lane * word_count;
-    words_across(job->seed, place.counter, n, plane < 2 ? FIRST_PLANES : LAST_PLANES, &words, NULL);
+    words_across(job->seed, place.counter, 1, n, order_for(((1u << word_count) - 1) << plane),
+                 &words, NULL);
     const uint32_t *top_words = words.planes[plane + word_count - 1];
     hopeful = 0;
     for (size_t i = 0; i < n; i++)

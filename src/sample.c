@@ -255,7 +255,7 @@ static bool sample_row(const sr_sample *job, uint64_t row, const ready_row *read
     uint32_t width = guided ? make_guide(sums, job->classes, guide) : job->classes;
     for (; start < end; start += TILE) {
         size_t n = min_u64(TILE, end - start);
-        words_across(job->seed, sample_counter(job, row, start), n, FIRST_PLANES, &words, NULL);
+        words_across(job->seed, sample_counter(job, row, start), 1, n, FIRST_PLANE, &words, NULL);
         FOR_LANES (i, n)
             store_f32(units + i, sample_unit(job, load_u32(words.planes[0] + i)));
         if (sums) {

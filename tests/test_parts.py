@@ -51,6 +51,17 @@ def test_a_part_equals_the_whole_sliced(draw, shape, gpu, seed, offset, data):
 
 
 @settings(max_examples=400)
+@given(
+    st.sampled_from(DRAWS), gpus, near_wraps, st.integers(0, 9000), st.integers(1, 900), st.data()
+)
+def test_a_long_strided_run_equals_the_whole_sliced(draw, gpu, offset, start, step, data):
+    step = data.draw(st.sampled_from([step, -step, step % 9 + 1, -(2 ** (step % 5))]))
+    index = np.s_[start if step > 0 else -1 - start :: step]
+    function = bind(draw, data.draw(st.integers(10_000, 90_000)), gpu=gpu)
+    assert_same_bits(function(7, offset, index=index), function(7, offset)[index])
+
+
+@settings(max_examples=400)
 @given(st.sampled_from(DRAWS), shapes, gpus, st.integers(0, 7), st.data())
 def test_any_out_is_filled_and_nothing_around_it(draw, shape, gpu, misalignment, data):
     function = bind(draw, shape, gpu=gpu)
@@ -97,7 +108,7 @@ def test_threads_and_instruction_sets_change_nothing(draw):
         sr.set_num_threads(threads)
         _core.use_instruction_set(isa)
         try:
-            for index in (..., np.s_[:, 777:], np.s_[::-1, ::-1]):
+            for index in (..., np.s_[:, 777:], np.s_[::-1, ::-1], np.s_[:, 1::2]):
                 assert_same_bits(function(9, index=index), whole[index])
         finally:
             _core.use_instruction_set(before)
