@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stateless_rng import _ema_shadows, _ema_state
+from stateless_rng import _ema_state
+from stateless_rng._ema_assignment import Assignment, assign
+from stateless_rng._ema_blocks import copies
+from stateless_rng._ema_given import Finder, look_up_again, require_all_given, source_of
 from stateless_rng._ema_naming import checked_name, is_module, trainable_parameters, whole_state
 from stateless_rng._ema_restore import ByStoredName, chosen_names, names_to_restore, plan_restore
-from stateless_rng._ema_shadows import Shadow, find, given_variables, require_all_given
+from stateless_rng._ema_shadows import Shadow
 from stateless_rng._ema_state import (
     Settings,
     checked_flag,
@@ -20,7 +23,8 @@ from stateless_rng._ema_state import (
     checked_step,
     shadow_name,
 )
-from stateless_rng._ema_swap import Assignment, Swaps, assign
+from stateless_rng._ema_swap import Swaps
+from stateless_rng._ema_update import update_values, update_variables
 from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._types import Array, Real, Tensor
 
@@ -34,9 +38,9 @@ def _like_given(shadow: Shadow, array: Array) -> Tensor:
     return torch.from_numpy(array) if shadow.is_tensor and torch else array
 
 
-def _snapshot(shadow: Shadow) -> object:
+def _snapshot(shadow: Shadow, copy: Array) -> object:
     # Python numbers and tensors pass torch.load's weights_only check; NumPy's types do not.
-    return _like_given(shadow, shadow.array.copy("K")) if shadow.shape else shadow.array.item()
+    return _like_given(shadow, copy) if shadow.shape else copy.item()
 
 
 def _is_read_each_update(num_updates: object) -> bool:
@@ -63,6 +67,7 @@ class ExponentialMovingAverage:
     __slots__ = (
         "__weakref__",
         "_decay",
+        "_finder",
         "_name",
         "_num_updates",
         "_shadows",
@@ -82,6 +87,7 @@ class ExponentialMovingAverage:
         self._zero_debias = checked_flag("zero_debias", zero_debias)
         self._name = checked_name(name)
         self._shadows: dict[str, Shadow] = {}
+        self._finder: Finder | None = None
         self._swaps = Swaps()
 
     def __repr__(self) -> str:
@@ -142,11 +148,19 @@ class ExponentialMovingAverage:
         By default it is every variable given so far.
         """
         self._refuse_while_swapped("update variables")
-        _ema_shadows.update_variables(self._shadows, variables, 1 - self.current_decay)
+        update_variables(self._shadows, variables, 1 - self.current_decay)
+        self._finder = None
 
     def compute_for_values(self, values: Named) -> None:
         """Update the averages of these numbers or arrays once. A new shadow starts at zero."""
-        _ema_shadows.update_values(self._shadows, values, 1 - self.current_decay, self._zero_debias)
+        update_values(self._shadows, values, 1 - self.current_decay, self._zero_debias)
+        self._finder = None
+
+    def _find(self, variable: str | Tensor) -> Shadow | None:
+        if isinstance(variable, str):
+            return self._shadows.get(variable)
+        self._finder = finder = self._finder or Finder(self._shadows)
+        return finder.find(variable)
 
     def average(self, variable: str | Tensor) -> Tensor | None:
         """The average of a name, or of the variable itself; None if there is none.
@@ -154,7 +168,7 @@ class ExponentialMovingAverage:
         It is a tensor for a tensor, and a view of the shadow that follows later updates. The
         average of a single number is a copy, so that it can be logged.
         """
-        shadow = find(self._shadows, variable)
+        shadow = self._find(variable)
         if shadow is None:
             return None
         average = _like_given(shadow, shadow.array.view() if shadow.shape else shadow.array.copy())
@@ -165,7 +179,7 @@ class ExponentialMovingAverage:
 
     def average_name(self, variable: str | Tensor) -> str | None:
         """The shadow's name, such as "w/ExponentialMovingAverage"; None if there is no shadow."""
-        shadow = find(self._shadows, variable)
+        shadow = self._find(variable)
         return None if shadow is None else shadow_name(shadow.name, self._name)
 
     def _averaged_among(self, named: Iterable[str]) -> list[str]:
@@ -179,7 +193,7 @@ class ExponentialMovingAverage:
         for source in sources.values():
             if source is not None and is_module(source):
                 named |= whole_state(source)
-        return named | given_variables(self._shadows)
+        return named | look_up_again(self._shadows)[0]
 
     @contextlib.contextmanager
     def swapped_in(self, variables: Named | None = None) -> Iterator[None]:
@@ -189,9 +203,9 @@ class ExponentialMovingAverage:
         """
         if variables is None:
             require_all_given(self._shadows)
-        named = given_variables(self._shadows) if variables is None else whole_state(variables)
+        named = look_up_again(self._shadows)[0] if variables is None else whole_state(variables)
         assignments = [
-            Assignment.checked(name, named[name], self._shadows[name].array)
+            Assignment.of_average(self._shadows[name], named[name])
             for name in self._averaged_among(named)
         ]
         if not assignments:
@@ -235,10 +249,10 @@ class ExponentialMovingAverage:
         else:
             is_empty = isinstance(variables, dict | list | tuple) and not variables
             named = {} if is_empty else whole_state(variables)
-        trained = {
-            name: self._swaps.trained(storable(name, variable)) for name, variable in named.items()
-        }
-        write_checkpoint(path, self._pack(lambda shadow: shadow.array), trained)
+        shadows = list(self._shadows.values())
+        state = _ema_state.pack(self._settings(), shadows, (shadow.array for shadow in shadows))
+        arrays = {name: storable(name, variable) for name, variable in named.items()}
+        write_checkpoint(path, state, self._swaps.trained(named, arrays))
 
     def restore(self, path: Path, variables: Named, *, strict: bool = True) -> list[str]:
         """Fill a model for evaluation from a checkpoint. This object's averages do not change.
@@ -275,23 +289,24 @@ class ExponentialMovingAverage:
         self._resume(settings, loaded)
         assign(assignments)
         for name in averaged:
-            self._shadows[name].bind(named[name], _ema_shadows.source_of(variables))
+            self._shadows[name].bind(named[name], source_of(variables))
 
-    def _pack(self, average_of: Callable[[Shadow], object]) -> dict[str, Any]:
-        settings = Settings(self._decay, self._step(), self._zero_debias, self._name)
-        return _ema_state.pack(settings, self._shadows, average_of)
+    def _settings(self) -> Settings:
+        return Settings(self._decay, self._step(), self._zero_debias, self._name)
 
     def _resume(self, settings: Settings, loaded: dict[str, Shadow]) -> None:
         self._refuse_while_swapped("load")
         _ema_state.check_agreement(self._shadows, loaded)
-        self._shadows = _ema_state.merged(self._shadows, loaded)
+        self._shadows, self._finder = _ema_state.merged(self._shadows, loaded), None
         self._decay, step, self._zero_debias, self._name = settings
         if not _is_read_each_update(self._num_updates):
             self._num_updates = step
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the averages, from which updates go on bit for bit."""
-        return self._pack(_snapshot)
+        shadows = list(self._shadows.values())
+        averages = map(_snapshot, shadows, copies([shadow.array for shadow in shadows]))
+        return _ema_state.pack(self._settings(), shadows, averages)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace the settings and the averages. A callable or array in num_updates stays."""
@@ -300,12 +315,16 @@ class ExponentialMovingAverage:
     def __getstate__(self) -> dict[str, Any]:
         # Without the variables: copies of them would be averaged in place of the live ones.
         settings = Settings(self._decay, None, self._zero_debias, self._name)
-        state = _ema_state.pack(settings, self._shadows, lambda shadow: shadow.array.copy())
+        shadows = list(self._shadows.values())
+        state = _ema_state.pack(settings, shadows, copies([shadow.array for shadow in shadows]))
         return state | {"step_source": self._num_updates, "extra": getattr(self, "__dict__", {})}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        settings, self._shadows = _ema_state.unpack(state)
+        settings, shadows = _ema_state.unpack(state)
+        step_source = _ema_state.field("the state", state, "step_source")
+        extra = _ema_state.mapping("the state", state, "extra")  # a subclass's attributes
         self._decay, _, self._zero_debias, self._name = settings
-        self._num_updates, self._swaps = state["step_source"], Swaps()
-        if state["extra"]:  # a subclass's attributes
-            vars(self).update(state["extra"])
+        self._num_updates, self._shadows = step_source, shadows
+        self._finder, self._swaps = None, Swaps()
+        if extra:
+            vars(self).update(extra)

@@ -1,1 +1,2 @@
 cpdef object placement(value)
+cdef object unwrapped(value)

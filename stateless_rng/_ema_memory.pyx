@@ -3,7 +3,10 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
+
+from stateless_rng._dlpack cimport dl_tensor
 
 import sys
 
@@ -13,25 +16,16 @@ cnp.import_array()
 
 cdef enum:
     MAX_AXES = 64
+    DLPACK_CPU = 1
+    DLPACK_FLOAT = 2
 
 
 # As much of DLPack's C exchange interface, version 1, as describes a tensor without owning it.
-cdef struct DLTensor:
-    void *data
-    int32_t device_type
-    int32_t device_id
-    int32_t ndim
-    uint32_t dtype
-    int64_t *shape
-    int64_t *strides
-    uint64_t byte_offset
-
-
 cdef struct DLPackExchange:
     uint32_t major_version
     uint32_t minor_version
     void *unused[4]
-    int (*describe)(object tensor, DLTensor *description) except -1
+    int (*describe)(object tensor, dl_tensor *description) except -1
 
 
 cdef const DLPackExchange *exchange = NULL
@@ -53,7 +47,7 @@ cdef int find_exchange() except -1:
 
 
 cdef object exchanged_placement(tensor):
-    cdef DLTensor described
+    cdef dl_tensor described
     cdef int64_t words[3 + 2 * MAX_AXES]
     cdef int axis
     exchange.describe(tensor, &described)
@@ -61,7 +55,7 @@ cdef object exchanged_placement(tensor):
         return None
     words[0] = <uintptr_t>described.data + described.byte_offset
     words[1] = described.device_type
-    words[2] = described.dtype
+    words[2] = described.lanes << 16 | described.code << 8 | described.bits
     for axis in range(described.ndim):
         words[3 + 2 * axis] = described.shape[axis]
         words[4 + 2 * axis] = described.strides[axis]
@@ -88,3 +82,26 @@ cpdef object placement(value):
         return value.data_ptr(), value.shape, value.stride(), value.dtype, value.is_cpu
     except (BufferError, RuntimeError, ValueError):  # sparse, lazy, or without a device
         return None
+
+
+cdef object unwrapped(value):
+    """A float32 tensor of no axes, such as a loss, as an array: a view would cost far more."""
+    cdef dl_tensor described
+    if tensor_type is None and is_torch_tensor(value):
+        find_exchange()
+    if exchange == NULL or type(value) is not tensor_type:
+        return value
+    try:
+        exchange.describe(value, &described)
+    except (BufferError, RuntimeError, ValueError):
+        return value
+    if described.ndim or described.device_type != DLPACK_CPU or described.data == NULL:
+        return value
+    # At an offset, an address does not show that the storage has been freed.
+    if described.code != DLPACK_FLOAT or described.bits != 32 or value.storage_offset():
+        return value
+    if value.is_neg():
+        return value
+    array = cnp.PyArray_EMPTY(0, NULL, cnp.NPY_FLOAT32, 0)
+    memcpy(cnp.PyArray_DATA(array), described.data, 4)
+    return array

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from stateless_rng._ema_assignment import Assignment
 from stateless_rng._ema_memory import placement
 from stateless_rng._ema_state import shadow_name
-from stateless_rng._ema_swap import Assignment
 from stateless_rng._types import Tensor
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ def chosen_names(named: dict[str, Tensor], chosen: Iterable[str | Tensor]) -> se
     """The names of some of the variables, each given by its name or as itself."""
     first_names = {placement(item) or id(item): name for name, item in reversed(named.items())}
     names = set()
-    for item in [chosen] if isinstance(chosen, str) else chosen:
+    is_one = isinstance(chosen, str) or not np.iterable(chosen) or placement(chosen) in first_names
+    for item in [chosen] if is_one else chosen:
         name = item if isinstance(item, str) else first_names.get(placement(item) or id(item))
         if name is None or name not in named:
             what = repr(item) if isinstance(item, str) else f"a {type(item).__name__}"
@@ -62,4 +65,4 @@ def plan_restore(
     missing = [name for name in untied(named, found) if name not in found]
     if missing and strict:
         raise ValueError(f"{checkpoint.label} has nothing for variable {missing[0]!r}")
-    return [Assignment.checked(name, named[name], found[name]) for name in found], missing
+    return [Assignment.of_stored(name, named[name], found[name]) for name in found], missing

@@ -4,7 +4,7 @@ Every later release must read what any release wrote: add to the format only und
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from stateless_rng._arguments import real_number
 from stateless_rng._arrays import as_array
 from stateless_rng._dtypes import FLOATS, INTEGERS, dtype_name, numpy_dtype
 from stateless_rng._ema_naming import checked_name
-from stateless_rng._ema_shadows import Shadow, allocate, shadow_dtype
+from stateless_rng._ema_shadows import Shadow, give_memory, name_of, shadow_dtype
 
 FORMAT_VERSION = 1
 
@@ -49,29 +49,34 @@ def checked_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def pack(
-    settings: Settings, shadows: dict[str, Shadow], average_of: Callable[[Shadow], object]
-) -> dict[str, Any]:
+def pack(settings: Settings, shadows: list[Shadow], averages: Iterable[object]) -> dict[str, Any]:
     entries = {
-        name: {
+        shadow.name: {
             "is_value": shadow.is_value,
             "is_tensor": shadow.is_tensor,
-            "dtype": shadow.dtype.name,
+            "dtype": name_of(shadow.dtype),
             "axis_order": list(shadow.axis_order),
             "weight": shadow.weight,
-            "average": average_of(shadow),
+            "average": average,
         }
-        for name, shadow in shadows.copy().items()
+        for shadow, average in zip(shadows, averages, strict=True)
     }
     return {"version": FORMAT_VERSION, **settings._asdict(), "entries": entries}
 
 
 def field(owner: str, record: object, key: str) -> Any:
-    if not isinstance(record, Mapping):
+    if type(record) is not dict and not isinstance(record, Mapping):
         raise TypeError(f"{owner} must be a dict, not a {type(record).__name__}")
     if key not in record:
         raise ValueError(f"{owner} has no {key!r}")
     return record[key]
+
+
+def mapping(owner: str, record: object, key: str) -> Mapping[Any, Any]:
+    found = field(owner, record, key)
+    if not isinstance(found, Mapping):
+        raise TypeError(f"{owner}'s {key} must be a dict, not a {type(found).__name__}")
+    return found
 
 
 def check_version(owner: str, state: object) -> None:
@@ -94,7 +99,7 @@ def _unpack_entry(name: str, entry: object) -> tuple[Shadow, Any]:
             narrowed = average.astype(wanted) if average.dtype != object else average
         if narrowed == average or (wanted.kind == "f" and average != average):
             average = narrowed
-    if average.dtype.newbyteorder("=") != wanted:
+    if name_of(average.dtype) != name_of(wanted):
         raise ValueError(f"the average of {label} must be {wanted}, not {average.dtype}")
     axis_order = field(label, entry, "axis_order")
     if not isinstance(axis_order, list | tuple) or any(type(i) is not int for i in axis_order):
@@ -117,11 +122,9 @@ def unpack(state: object) -> tuple[Settings, dict[str, Shadow]]:
         checked_flag("zero_debias", field(owner, state, "zero_debias")),
         checked_name(field(owner, state, "name")),
     )
-    entries = field(owner, state, "entries")
-    if not isinstance(entries, Mapping):
-        raise TypeError(f"the state's entries must be a dict, not a {type(entries).__name__}")
+    entries = mapping(owner, state, "entries")
     unpacked = [_unpack_entry(checked_name(name), entry) for name, entry in entries.items()]
-    allocate([shadow for shadow, _ in unpacked])
+    give_memory([shadow for shadow, _ in unpacked])
     for shadow, average in unpacked:
         shadow.array[...] = average
     return settings, {shadow.name: shadow for shadow, _ in unpacked}

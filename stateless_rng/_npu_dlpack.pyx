@@ -1,18 +1,9 @@
 """Reads a DLPack capsule without consuming it, so that its exporter still frees it."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
-
-# DLTensor, which also starts the older DLManagedTensor.
-cdef struct dl_tensor:
-    void *data
-    int32_t device_type, device_id, ndim
-    uint8_t code, bits
-    uint16_t lanes
-    int64_t *shape
-    int64_t *strides
-    uint64_t byte_offset
+from stateless_rng._dlpack cimport dl_tensor
 
 
 cdef struct dl_versioned:

@@ -136,6 +136,13 @@ def test_an_average_of_an_average_is_updated_in_order_on_any_thread_count():
     assert (ema.average("twice") == 1).all()
 
 
+def test_an_average_of_its_own_reflection(isa):
+    ema = EMA(0.5)
+    ema.compute_for_variables({"w": np.arange(1001.0)})
+    ema.compute_for_variables({"w": ema.average("w")[::-1]})
+    assert (ema.average("w") == 500).all()
+
+
 @st.composite
 def layouts(draw, shape):
     """A function that lays an array's elements out in some other way."""

@@ -1,5 +1,7 @@
 """Evaluating with the averages in the live variables."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from support import FLOATS, assert_same_bits
@@ -122,3 +124,32 @@ def test_a_swap_that_would_do_nothing_is_refused():
     ema = trained({"w": np.zeros(2)})
     with pytest.raises(ValueError, match=r"module\.w"), ema.swapped_in({"module.w": np.zeros(2)}):
         pass
+
+
+@pytest.mark.parametrize("inner", [[], ["part"], ["flat", "part"]])
+def test_a_save_within_swaps_stores_the_trained_weights_of_every_view(tmp_path, inner):
+    memory = np.arange(8.0)
+    averaged = {"flat": memory[:6], "part": memory[2:4]}
+    ema = trained(averaged)
+    views = averaged | {"tied": memory[:6].reshape(2, 3).T, "beyond": memory[:3:-1]}
+    before = {name: view.copy() for name, view in views.items()}
+    with ema.swapped_in({"flat": memory[:6]}), contextlib.ExitStack() as swaps:
+        for name in inner:
+            swaps.enter_context(ema.swapped_in({name: averaged[name]}))
+        ema.save(tmp_path / "a.npz", views)
+    with np.load(tmp_path / "a.npz") as stored:
+        for name in views:
+            assert_same_bits(stored[name], before[name])
+
+
+def test_an_interrupt_on_the_way_out_loses_no_weight(monkeypatch):
+    def interrupted(backup):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    a, b = np.zeros(2), np.zeros(2)
+    ema = trained({"a": a, "b": b})
+    with pytest.raises(KeyboardInterrupt), ema.swapped_in():
+        monkeypatch.setattr("stateless_rng._ema_swap._Backup.put_back", interrupted)
+    assert (a[0], b[0]) == (4, 4)
+    ema.compute_for_variables()

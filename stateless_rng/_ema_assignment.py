@@ -1,0 +1,58 @@
+"""Writing into live variables."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stateless_rng._arrays import writable_view
+from stateless_rng._ema_shadows import Shadow, shadow_dtype
+from stateless_rng._tensors import is_torch_tensor
+from stateless_rng._types import Array, Tensor
+
+
+def is_conjugated(variable: Tensor) -> bool:
+    """A brief view would drop a pending conjugation, which a lasting one refuses."""
+    return is_torch_tensor(variable) and bool(variable.is_conj())
+
+
+class Assignment(NamedTuple):
+    """A write that has been checked, so that a list of them is done entirely or not at all."""
+
+    variable: Tensor
+    view: Array
+    contents: Array
+
+    @classmethod
+    def of_stored(cls, name: str, variable: Tensor, contents: Array) -> "Assignment":
+        label = f"variable {name!r}"
+        view = writable_view(label, variable, brief=not is_conjugated(variable))
+        return cls(variable, _fitting(label, view, contents), contents)
+
+    @classmethod
+    def of_average(cls, shadow: Shadow, variable: Tensor) -> "Assignment":
+        view = writable_view(shadow.label, shadow.known_view(variable))
+        return cls(variable, _fitting(shadow.label, view, shadow.array), shadow.array)
+
+
+def _fitting(label: str, view: Array, contents: Array) -> Array:
+    if view.shape != contents.shape:
+        raise ValueError(f"{label} has shape {view.shape}, not the stored {contents.shape}")
+    if shadow_dtype(view.dtype) != shadow_dtype(contents.dtype):
+        raise ValueError(f"{label} is {view.dtype}, which does not fit {contents.dtype}")
+    return view
+
+
+def mark_all_written(variables: Sequence[Tensor]) -> None:
+    """Tell autograd of writes through views, so that it cannot use stale saved values."""
+    if torch := sys.modules.get("torch"):
+        tensors = [variable for variable in variables if isinstance(variable, torch.Tensor)]
+        torch.autograd.graph.increment_version(tensors)
+
+
+def assign(assignments: Sequence[Assignment]) -> None:
+    mark_all_written([assignment.variable for assignment in assignments])
+    with np.errstate(all="ignore"):  # narrowing may underflow
+        for _, view, contents in assignments:
+            view[...] = contents

@@ -1,0 +1,3 @@
+from stateless_rng._types import Array
+
+def copies(arrays: list[Array]) -> list[Array]: ...
