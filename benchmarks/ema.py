@@ -1,13 +1,16 @@
-"""Times one moving-average update beside NumPy, PyTorch and a plain copy of the same bytes.
+"""Times the moving average beside NumPy, PyTorch and a plain copy of the same bytes.
 
 python benchmarks/ema.py [WORD ...]   runs the cases whose titles have all these words
 """
 
 import contextlib
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
+import safetensors.torch
 import torch
 from timing import Call, best_seconds
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -32,7 +35,9 @@ def ours(variables: object) -> Call:
 
 def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> dict[str, Call]:
     arrays = [sr.normal(size * step, seed, dtype=dtype)[::step] for seed in range(count)]
-    tensors = [torch.from_numpy(array) for array in arrays]
+    tensors = [
+        torch.from_numpy(a.view(f"i{a.itemsize}")).view(getattr(torch, dtype)) for a in arrays
+    ]
     shadows = [array.astype(np.promote_types(dtype, "float32")) for array in arrays]
     shadow_tensors = [torch.from_numpy(shadow) for shadow in shadows]
 
@@ -45,7 +50,7 @@ def on_arrays(count: int, size: int, dtype: str = "float32", step: int = 1) -> d
             shadow[...] = array
 
     def lerp() -> None:
-        wide = [tensor.float() for tensor in tensors] if dtype == "float16" else tensors
+        wide = [tensor.float() for tensor in tensors] if "16" in dtype else tensors
         torch._foreach_lerp_(shadow_tensors, wide, 1 - DECAY)
 
     from_arrays = ours({f"w{i}": array for i, array in enumerate(arrays)})
@@ -84,16 +89,72 @@ def on_number() -> dict[str, Call]:
     }
 
 
+def in_use(count: int, size: int) -> tuple[sr.ExponentialMovingAverage, dict[str, torch.Tensor]]:
+    ema = sr.ExponentialMovingAverage(DECAY)
+    model = {f"w{i}": torch.from_numpy(sr.normal(size, i)) for i in range(count)}
+    ema.compute_for_variables(model)
+    return ema, model
+
+
+def swapping(count: int, size: int) -> dict[str, Call]:
+    ema, model = in_use(count, size)
+    weights, averages = list(model.values()), [ema.average(name) for name in model]
+
+    def swap() -> None:
+        with ema.swapped_in():
+            pass
+
+    def by_hand() -> None:
+        trained = [weight.clone() for weight in weights]
+        torch._foreach_copy_(weights, averages)
+        torch._foreach_copy_(weights, trained)
+
+    return {"stateless_rng": swap, "clone and _foreach_copy_": by_hand}
+
+
+def storing(count: int, size: int, folder: str, loading: bool) -> dict[str, Call]:
+    """The peers neither wait for the disk nor check what they read."""
+    ema, model = in_use(count, size)
+    both = model | {ema.average_name(name): ema.average(name) for name in model}
+    our_file, their_file, pickle = (f"{folder}/{n}" for n in ("a.safetensors", "b", "c.pt"))
+    saves: dict[str, Call] = {
+        "stateless_rng": lambda: ema.save(our_file),
+        "safetensors": lambda: safetensors.torch.save_file(both, their_file),
+        "torch": lambda: torch.save(both, pickle),
+    }
+    if not loading:
+        return saves
+    for save in saves.values():
+        save()
+
+    def copy_in(stored: dict[str, torch.Tensor]) -> None:
+        torch._foreach_copy_(list(both.values()), [stored[name] for name in both])
+
+    return {
+        "stateless_rng": lambda: ema.load(our_file, model),
+        "safetensors": lambda: copy_in(safetensors.torch.load_file(their_file)),
+        "torch": lambda: copy_in(torch.load(pickle)),
+    }
+
+
 def cases() -> Iterator[tuple[str, Callable[[], dict[str, Call]]]]:
     yield "1 x 16M float32", lambda: on_arrays(1, 16_000_000)
     yield "300 x 4096 float32", lambda: on_arrays(300, 4096)
     yield "300 x 16 float32", lambda: on_arrays(300, 16)
+    yield "5000 x 64 float32", lambda: on_arrays(5000, 64)
+    yield "1 x 4 float32", lambda: on_arrays(1, 4)
+    yield "1 x 16M bfloat16", lambda: on_arrays(1, 16_000_000, "bfloat16")
     yield "1 x 16M float16", lambda: on_arrays(1, 16_000_000, "float16")
     yield "1 x 8M float64", lambda: on_arrays(1, 8_000_000, "float64")
     yield "1 x 8M float32, strided", lambda: on_arrays(1, 8_000_000, step=2)
     yield "module of 150 Linear(64, 64)", lambda: on_module(150, 64)
     yield "module of 24 Linear(1024, 1024)", lambda: on_module(24, 1024)
     yield "one loss", on_number
+    with tempfile.TemporaryDirectory() as folder:
+        for count, size in [(3000, 64), (300, 65_536), (24, 1_000_000)]:
+            yield f"swap {count} x {size}", partial(swapping, count, size)
+            yield f"save {count} x {size}", partial(storing, count, size, folder, loading=False)
+            yield f"load {count} x {size}", partial(storing, count, size, folder, loading=True)
 
 
 def main() -> None:

@@ -1,60 +1,84 @@
-"""Writes an array to a .npy or .safetensors file a chunk at a time, never holding all of it."""
+"""Writes arrays as .npy or safetensors a chunk at a time, which their libraries cannot do."""
 
+import functools
+import itertools
 import json
 import math
-import os
-import shutil
-import sys
-from collections.abc import Iterable
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from stateless_rng._files import atomic_write
-from stateless_rng._types import Array
+from stateless_rng._types import Array, Index
 
-SUFFIXES = (".npy", ".safetensors")
+LONGEST_SAFETENSORS_HEADER = 100_000_000  # that its library will read
 
 
-def _write_safetensors_header(
-    file: BinaryIO, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> None:
-    # The safetensors library can only write arrays that are whole in memory.
+class Stream(NamedTuple):
+    """An array whose elements come in C order."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: Iterable[Array]
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def chunk_indexes(shape: tuple[int, ...], most: int) -> Iterator[tuple[Index, ...]]:
+    """A slice for each axis, and an Ellipsis, for parts of at most `most` elements in C order."""
+    whole = (slice(None),) * len(shape)
+    if math.prod(shape) <= most:
+        yield (*whole, ...)
+        return
+    axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= most)
+    rows = most // math.prod(shape[axis + 1 :])
+    for outer in itertools.product(*map(range, shape[:axis])):
+        for start in range(0, shape[axis], rows):
+            inner = slice(start, start + rows), *whole[axis + 1 :]
+            yield (*(slice(i, i + 1) for i in outer), *inner, ...)
+
+
+def bytes_of(array: Array) -> memoryview:
+    return array.ravel().view(np.uint8).data
+
+
+def write_npy(file: IO[bytes], stream: Stream) -> None:
+    header = {"descr": stream.dtype.str, "fortran_order": False, "shape": stream.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    file.writelines(map(bytes_of, stream.chunks))
+
+
+@functools.cache
+def _safetensors_code(dtype: np.dtype[Any]) -> str:
     special = {"bool": "BOOL", "bfloat16": "BF16"}
-    code = special.get(dtype.name, f"{dtype.kind.upper()}{8 * dtype.itemsize}")
-    entry = {"dtype": code, "shape": shape, "data_offsets": [0, math.prod(shape) * dtype.itemsize]}
-    header = json.dumps({name: entry}).encode()
-    header += b" " * (-len(header) % 8)
-    file.write(len(header).to_bytes(8, "little") + header)
+    return special.get(dtype.name, f"{dtype.kind.upper()}{8 * dtype.itemsize}")
 
 
-def write_array(
-    path: str, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Iterable[Array]
+def write_safetensors(
+    file: IO[bytes],
+    streams: dict[str, Stream],
+    draft: dict[str, str] | None = None,
+    metadata: Callable[[], dict[str, str]] | None = None,
 ) -> None:
-    """`chunks` are the elements in C order. `name` is the tensor's, in a safetensors file."""
-    is_npy = path.lower().endswith(".npy")
-    if is_npy and dtype.name == "bfloat16":
-        raise ValueError(f"{path}: a .npy file cannot hold bfloat16; write a .safetensors file")
-    size = math.prod(shape) * dtype.itemsize
-    with atomic_write(path) as file:
-        free = shutil.disk_usage(os.path.dirname(file.name)).free
-        if size > free:
-            raise ValueError(f"{path}: shape {shape} needs {size} bytes, and the disk has {free}")
-        if is_npy:
-            header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
-        else:
-            _write_safetensors_header(file, name, shape, dtype)
-        if sys.stderr.isatty():
-            chunks = _with_progress(chunks, size)
-        for chunk in chunks:
-            file.write(chunk.reshape(-1).view(np.uint8).data)
+    """The metadata is asked for after the streams have ended. It is no longer than its `draft`."""
+    # The widest go first, so that each array is aligned.
+    streams = dict(sorted(streams.items(), key=lambda item: -item[1].dtype.itemsize))
+    entries, end = {}, 0
+    for key, stream in streams.items():
+        code, span = _safetensors_code(stream.dtype), [end, end := end + stream.size]
+        entries[key] = {"dtype": code, "shape": stream.shape, "data_offsets": span}
 
+    def header(texts: dict[str, str] | None) -> bytes:
+        return json.dumps(entries | {"__metadata__": texts} if texts else entries).encode()
 
-def _with_progress(chunks: Iterable[Array], size: int) -> Iterable[Array]:
-    from tqdm import tqdm
-
-    with tqdm(total=size, unit="B", unit_scale=True, delay=0.3, leave=False) as bar:
-        for chunk in chunks:
-            yield chunk
-            bar.update(chunk.nbytes)
+    room = -(-len(header(draft)) // 8) * 8
+    if room > LONGEST_SAFETENSORS_HEADER:
+        raise ValueError(f"{len(streams)} arrays are too many for safetensors; write a .npz file")
+    file.seek(8 + room)
+    for stream in streams.values():
+        file.writelines(map(bytes_of, stream.chunks))
+    file.seek(0)
+    file.write(room.to_bytes(8, "little") + header(metadata() if metadata else None).ljust(room))

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stateless_rng._array_files import Stream, write_npy, write_safetensors
 from stateless_rng._dtypes import numpy_dtype
 from stateless_rng._files import atomic_write
 from stateless_rng._types import Array
@@ -24,12 +25,14 @@ class Archive(NamedTuple):
     read: Callable[[str], Array]
 
 
-def _write_npz(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None:
-    # np.savez would take an array named "file" for its own argument.
+def _write_npz(file: IO[bytes], streams: dict[str, Stream], manifest: Callable[[], str]) -> None:
+    # np.savez would need every array whole, and take one named "file" for its own argument.
     with zipfile.ZipFile(file, "w") as archive:
-        for key, array in {**arrays, MANIFEST: np.array(manifest.encode())}.items():
+        for key, stream in streams.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                write_npy(member, stream)
+        with archive.open(f"{MANIFEST}.npy", "w", force_zip64=True) as member:
+            np.save(member, manifest().encode())
 
 
 @contextlib.contextmanager
@@ -42,12 +45,6 @@ def _open_npz(path: str) -> Iterator[Archive]:
     with zipfile.ZipFile(path) as archive:
         keys = {name.removesuffix(".npy") for name in archive.namelist()}
         yield Archive(read(MANIFEST).item().decode() if MANIFEST in keys else None, keys, read)
-
-
-def _write_safetensors(file: IO[bytes], arrays: dict[str, Array], manifest: str) -> None:
-    import safetensors.numpy
-
-    file.write(safetensors.numpy.save(arrays, {MANIFEST: manifest}))
 
 
 @contextlib.contextmanager
@@ -65,17 +62,24 @@ def _open_safetensors(path: str) -> Iterator[Archive]:
 
 
 def is_npz(path: Path) -> bool:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be a file's name, not a {type(path).__name__}")
     name = os.fsdecode(path)
     if not name.lower().endswith((".npz", ".safetensors")):
         raise ValueError(f"a checkpoint's name must end in .safetensors or .npz, not {name!r}")
     return name.lower().endswith(".npz")
 
 
-def write_archive(path: Path, arrays: dict[str, Array], manifest: str) -> None:
-    """The arrays must be C-contiguous."""
-    write = _write_npz if is_npz(path) else _write_safetensors
-    with atomic_write(os.fsdecode(path)) as file:
-        write(file, arrays, manifest)
+def write_archive(
+    path: Path, streams: dict[str, Stream], draft: str, manifest: Callable[[], str]
+) -> None:
+    """The manifest is asked for after the streams have ended. It is no longer than its `draft`."""
+    npz = is_npz(path)
+    with atomic_write(os.fsdecode(path), durable=True) as file:
+        if npz:
+            _write_npz(file, streams, manifest)
+        else:
+            write_safetensors(file, streams, {MANIFEST: draft}, lambda: {MANIFEST: manifest()})
 
 
 @contextlib.contextmanager
@@ -90,8 +94,8 @@ def reporting_damage(what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    opener = _open_npz if is_npz(path) else _open_safetensors
     name = os.fsdecode(path)
-    opener = _open_npz if is_npz(name) else _open_safetensors
     open(name, "rb").close()  # a missing file is an OSError, not damage
     with contextlib.ExitStack() as stack:
         with reporting_damage(f"checkpoint {name!r}"):

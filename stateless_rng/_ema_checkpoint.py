@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from stateless_rng._array_files import Stream, bytes_of, chunk_indexes
 from stateless_rng._arrays import as_array
 from stateless_rng._dtypes import FLOATS, INTEGERS
 from stateless_rng._ema_archives import (
@@ -24,47 +25,66 @@ from stateless_rng._ema_archives import (
     reporting_damage,
     write_archive,
 )
+from stateless_rng._ema_assignment import is_conjugated
+from stateless_rng._ema_shadows import name_of
 from stateless_rng._ema_state import check_version, shadow_name
 from stateless_rng._types import Array, Tensor
 
+CHUNK = 2**18  # elements, which stay in the cache from their copy to their write
 LONGEST_KEY = 4096
+LARGEST_CHECKSUM = 2**32 - 1
+STORABLE = frozenset((*FLOATS, *INTEGERS, "complex64"))
 
 
 def storable(name: str, variable: Tensor) -> Array:
-    array = as_array(f"variable {name!r}", variable)
-    if array.dtype.name not in (*FLOATS, *INTEGERS, "complex64"):
+    array = as_array(f"variable {name!r}", variable, brief=not is_conjugated(variable))
+    if name_of(array.dtype) not in STORABLE:
         raise TypeError(f"variable {name!r} is {array.dtype}, which a checkpoint cannot hold")
     return array
-
-
-def _array_checksum(array: Array) -> int:
-    described = zlib.crc32(f"{array.dtype.name}{array.shape}".encode())
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data, described)
 
 
 def _manifest_checksum(manifest: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(manifest | {"checksum": None}, sort_keys=True).encode())
 
 
+def _checksum_start(dtype: np.dtype[Any], shape: tuple[int, ...]) -> int:
+    return zlib.crc32(f"{name_of(dtype)}{shape}".encode())
+
+
+def _summed_chunks(array: Array, dtype: np.dtype[Any], place: dict[str, Any]) -> Iterator[Array]:
+    """Copies, so that another thread cannot change them between the checksum and the write."""
+    place["checksum"] = _checksum_start(dtype, array.shape)
+    for index in chunk_indexes(array.shape, CHUNK):
+        chunk = array[index].astype(dtype, "C")
+        place["checksum"] = zlib.crc32(bytes_of(chunk), place["checksum"])
+        yield chunk
+
+
 def write_checkpoint(path: Path, state: dict[str, Any], variables: dict[str, Array]) -> None:
     """`state` is used up."""
-    arrays: dict[str, Array] = {}
+    streams: dict[str, Stream] = {}
     keeps_bfloat16 = not is_npz(path)
 
     def store(name: str, array: Array) -> dict[str, Any]:
-        key = "".join(c if c.isprintable() and c != "\\" else "_" for c in name[:LONGEST_KEY])
-        while key in arrays or key in RESERVED_KEYS:
+        key = name[:LONGEST_KEY].replace("\\", "_")
+        if not key.isprintable():
+            key = "".join(c if c.isprintable() else "_" for c in key)
+        while key in streams or key in RESERVED_KEYS:
             key += "_"
-        widen = array.dtype.name == "bfloat16" and not keeps_bfloat16
-        # A copy, so that another thread cannot change it between the checksum and the write.
-        arrays[key] = array.astype(np.float32 if widen else array.dtype.newbyteorder("="), "C")
-        return {"key": key, "checksum": _array_checksum(arrays[key])}
+        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        if name_of(dtype) == "bfloat16" and not keeps_bfloat16:
+            dtype = np.dtype(np.float32)
+        place = {"key": key, "checksum": LARGEST_CHECKSUM}
+        streams[key] = Stream(array.shape, dtype, _summed_chunks(array, dtype, place))
+        return place
+
+    def manifest() -> str:
+        return json.dumps(state | {"checksum": _manifest_checksum(state)})
 
     for name, entry in state["entries"].items():
         entry["average"] = store(shadow_name(name, state["name"]), entry["average"])
     state["variables"] = {name: store(name, array) for name, array in variables.items()}
-    state["checksum"] = _manifest_checksum(state)
-    write_archive(path, arrays, json.dumps(state))
+    write_archive(path, streams, json.dumps(state | {"checksum": LARGEST_CHECKSUM}), manifest)
 
 
 class Checkpoint:
@@ -80,9 +100,8 @@ class Checkpoint:
         self._values: set[str] = set()
         if archive.manifest is None:
             for key in archive.keys:
-                (self._shadows if key.endswith(self._suffix) else self._variables)[key] = {
-                    "key": key
-                }
+                places = self._shadows if key.endswith(self._suffix) else self._variables
+                places[key] = {"key": key}
             return
         with reporting_damage(f"the manifest of {label}"):
             manifest = dict(json.loads(archive.manifest))
@@ -102,7 +121,8 @@ class Checkpoint:
             if key not in self._archive.keys:
                 raise ValueError("it is missing")
             array = self._archive.read(key)
-            if "checksum" in place and _array_checksum(array) != place["checksum"]:
+            start = _checksum_start(array.dtype, array.shape)
+            if "checksum" in place and zlib.crc32(bytes_of(array), start) != place["checksum"]:
                 raise ValueError("its checksum does not match")
         return array
 

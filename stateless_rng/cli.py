@@ -2,8 +2,9 @@
 
 import argparse
 import functools
-import math
+import os
 import re
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +14,15 @@ import numpy as np
 
 import stateless_rng as sr
 from stateless_rng._arguments import checked_shape
-from stateless_rng._array_files import SUFFIXES, write_array
+from stateless_rng._array_files import Stream, chunk_indexes, write_npy, write_safetensors
 from stateless_rng._core import supported_instruction_sets
+from stateless_rng._files import atomic_write
 from stateless_rng._gpus import DEFAULT_GPU
-from stateless_rng._types import Array, Gpu
+from stateless_rng._indexing import select
+from stateless_rng._types import Array, Gpu, Index
 
-CHUNK = 2**23  # elements in memory while a file is written
+CHUNK = 2**22  # elements in memory while a file is written
+SUFFIXES = (".npy", ".safetensors")
 
 
 class Parser(argparse.ArgumentParser):
@@ -48,6 +52,17 @@ def seed(text: str) -> int | list[int]:
     return integers(text) if "," in text else integer(text)
 
 
+def index(text: str) -> Index:
+    """As between NumPy's brackets, such as ":1000,...,-1"."""
+
+    def entry(word: str) -> Index:
+        if ":" in word:
+            return slice(*(integer(bound) if bound.strip() else None for bound in word.split(":")))
+        return ... if word == "..." else None if word == "None" else integer(word)
+
+    return tuple(entry(word.strip()) for word in text.strip("[] ").removesuffix(",").split(","))
+
+
 def gpu(text: str) -> Gpu:
     counts = re.fullmatch(r"[(\s]*(\d+)\s*[,xX ]\s*(\d+)[)\s]*", text)
     return (int(counts[1]), int(counts[2])) if counts else text
@@ -56,7 +71,7 @@ def gpu(text: str) -> Gpu:
 def array(path: str) -> Array:
     try:
         return np.lib.format.open_memmap(path, "r")
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a damaged header is parsed as Python, and raises many kinds
         raise argparse.ArgumentTypeError(f"cannot read {path} as a .npy file: {error}") from None
 
 
@@ -112,6 +127,7 @@ def build_parser() -> Parser:
     for name, options in ELEMENTWISE.items():
         command = add_draw(name)
         command.add_argument("shape", type=shape, nargs="+", help="such as 4,64,64")
+        command.add_argument("--index", type=index, help="only this part, such as :2,...,-1")
         for option, (kind, text) in options.items():
             required = (name, option) == ("randint", "high")
             command.add_argument(f"--{option}", type=kind, help=text, required=required)
@@ -142,16 +158,48 @@ def info() -> str:
     )
 
 
-def chunk_indexes(lengths: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
-    """Indexes that cover a tensor in C order, each with at most CHUNK elements."""
-    if math.prod(lengths) <= CHUNK:
-        yield (...,)
-        return
-    axis = next(i for i in range(len(lengths)) if math.prod(lengths[i + 1 :]) <= CHUNK)
-    rows = CHUNK // math.prod(lengths[axis + 1 :])
-    for outer in np.ndindex(lengths[:axis]):
-        for start in range(0, lengths[axis], rows):
-            yield (*outer, slice(start, start + rows))
+def as_slice(kept: range) -> slice:
+    return slice(kept.start, kept.stop if kept.stop >= 0 else None, kept.step)
+
+
+def drawn_in_chunks(draw: Callable[..., Array], shape: tuple[int, ...], index: Index) -> Stream:
+    part = select(shape, index)
+    # An empty part checks the arguments and tells the dtype.
+    dtype = draw(index=np.s_[:0] if shape else np.s_[None, ...]).dtype
+
+    def chunks() -> Iterator[Array]:
+        for cuts in chunk_indexes(tuple(map(len, part.ranges)), CHUNK):
+            ranges = (kept[cut] for kept, cut in zip(part.ranges, cuts, strict=False))
+            yield draw(index=(*map(as_slice, ranges), ...))
+
+    return Stream(checked_shape(part.shape), dtype, chunks() if all(part.shape) else ())
+
+
+def with_progress(stream: Stream) -> Iterator[Array]:
+    from tqdm import tqdm
+
+    with tqdm(total=stream.size, unit="B", unit_scale=True, delay=0.3, leave=False) as bar:
+        for chunk in stream.chunks:
+            yield chunk
+            bar.update(chunk.nbytes)
+
+
+def write(path: str, name: str, stream: Stream) -> None:
+    """`name` is the tensor's, in a safetensors file."""
+    is_npy = path.lower().endswith(".npy")
+    if is_npy and stream.dtype.name == "bfloat16":
+        raise ValueError(f"{path}: a .npy file cannot hold bfloat16; write a .safetensors file")
+    if sys.stderr.isatty():
+        stream = stream._replace(chunks=with_progress(stream))
+    with atomic_write(path, durable=False) as file:  # a draw can be made again
+        free = shutil.disk_usage(os.path.dirname(file.name)).free
+        if stream.size > free:
+            needs = f"shape {stream.shape} needs {stream.size} bytes"
+            raise ValueError(f"{path}: {needs}, and the disk has {free}")
+        if is_npy:
+            write_npy(file, stream)
+        else:
+            write_safetensors(file, {name: stream})
 
 
 def run_draw(draw: str, output: str | None = None, **options: Any) -> None:
@@ -161,13 +209,10 @@ def run_draw(draw: str, output: str | None = None, **options: Any) -> None:
     if output is None:
         print(function())
     elif draw in ELEMENTWISE:
-        # An empty part checks the arguments and tells the dtype.
-        dtype = function(index=np.s_[None, ...] if not options["shape"] else np.s_[:0]).dtype
-        chunks = (function(index=index) for index in chunk_indexes(options["shape"]))
-        write_array(output, draw, options["shape"], dtype, chunks)
+        write(output, draw, drawn_in_chunks(function, options["shape"], options.get("index", ...)))
     else:
         result = function()
-        write_array(output, draw, result.shape, result.dtype, [result])
+        write(output, draw, Stream(result.shape, result.dtype, [result]))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,4 +1,5 @@
 import contextlib
+import io
 import os
 import signal
 import subprocess
@@ -9,6 +10,9 @@ import ml_dtypes  # noqa: F401  (gives NumPy the name "bfloat16")
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 from support import assert_same_bits, load_cases, sha256
 
 import stateless_rng as sr
@@ -82,11 +86,28 @@ def test_draws_from_files():
     )
 
 
-@pytest.mark.parametrize("shape", [(2500,), (7, 300), (3, 2, 1500)])
-def test_chunks_make_up_the_whole(shape, monkeypatch):
-    monkeypatch.setattr(cli, "CHUNK", 1000)
-    result = written("normal --seed 5 --gpu 1,256", str(shape))
-    assert_same_bits(result, sr.normal(shape, 5, gpu=(1, 256)))
+def typed(entry):
+    if isinstance(entry, slice):
+        return ":".join("" if n is None else str(n) for n in (entry.start, entry.stop, entry.step))
+    return "..." if entry is ... else str(entry)
+
+
+@settings(max_examples=200)
+@given(
+    st.data(), hnp.array_shapes(min_dims=0, max_dims=4, min_side=0), st.sampled_from([1, 7, 999])
+)
+def test_any_part_in_any_chunks(monkeypatch, data, shape, chunk):
+    monkeypatch.setattr(cli, "CHUNK", chunk)
+    index = np.index_exp[data.draw(hnp.basic_indices(shape, allow_newaxis=True))] or (...,)
+    seeds = list(range(shape[0])) if shape and shape[0] and data.draw(st.booleans()) else 5
+    seed = "".join(f"{seed}," for seed in seeds) if seeds != 5 else seeds
+    result = written(f"normal --seed {seed} --index", ",".join(map(typed, index)), str(shape))
+    assert_same_bits(result, sr.normal(shape, seeds)[index])
+
+
+def test_a_shard_of_a_vast_tensor():
+    result = written("uniform 1000000,100000 --seed 1 --index -3:,:4")
+    assert_same_bits(result, sr.uniform((10**6, 10**5), 1, index=np.s_[-3:, :4]))
 
 
 @pytest.mark.parametrize(
@@ -129,6 +150,8 @@ def test_info(capsys):
         ("randint 4 --seed 1 -o x.npy", "--high"),
         ("multinomial none.npy -n 1 --seed 1 -o x.npy", "none.npy"),
         ("gamma 4", "gamma"),
+        ("normal 4 --seed 1 --index 4 -o x.npy", "index 4"),
+        ("normal 4 --seed 1 --index 1:2:3:4 -o x.npy", "--index"),
     ],
 )
 def test_an_error_is_one_line_and_leaves_no_file(line, named, capsys):
@@ -136,6 +159,89 @@ def test_an_error_is_one_line_and_leaves_no_file(line, named, capsys):
     (message,) = capsys.readouterr().err.splitlines()
     assert named in message
     assert os.listdir() == []
+
+
+def attempt(*words):
+    """The array written; or else the error, which must be one line and leave the old file."""
+    with open("out.npy", "w") as file:
+        file.write("old")
+    files = sorted(os.listdir())
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        status = cli.main([*words, "-o", "out.npy"])
+    assert sorted(os.listdir()) == files
+    if status == 0:
+        assert errors.getvalue() == ""
+        return np.load("out.npy")
+    assert (status, os.path.getsize("out.npy")) == (2, 3)
+    (message,) = errors.getvalue().splitlines()
+    return message
+
+
+OPTIONS = [
+    *((f"{draw} 2,3", option) for draw in cli.ELEMENTWISE for option in cli.ELEMENTWISE[draw]),
+    *(("normal 2,3", option) for option in ("seed", "offset", "gpu", "device", "index")),
+    *(("randperm 3", option) for option in ("seed", "offset", "gpu")),
+]
+odd_words = st.one_of(
+    st.sampled_from(["", "nan", "-inf", "1e999", "1e-999", "0x", "9" * 30, "9" * 5000, "x.npy"]),
+    st.text("0129-,.:x e()\n\0\u0663", max_size=5),
+)
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(OPTIONS), odd_words)
+def test_any_word_for_an_option(choice, word):
+    line, option = choice
+    required = ["--seed=1", *(["--high=5"] if "randint" in line else [])]
+    result = attempt(*line.split(), *required, f"--{option}={word}")
+    if isinstance(result, str):
+        assert option in result.lower().removeprefix("stateless-rng:")
+    elif option != "index":
+        assert result.shape == ((3,) if "randperm" in line else (2, 3))
+
+
+@given(st.lists(st.sampled_from([-1, 0, 1, 3, 2**40, 2**62, 2**64]), max_size=3), st.booleans())
+def test_any_shape(lengths, many_axes):
+    lengths += [1] * 62 * many_axes
+    result = attempt("normal", "--seed=1", "--offset=0", f"({','.join(map(str, lengths))})")
+    if isinstance(result, str):
+        assert "shape" in result
+        assert len(lengths) > 64 or min(lengths) < 0 or max(lengths) > 3
+    else:
+        assert_same_bits(result, sr.normal(lengths, 1))
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["multinomial -n 1", "sample-multinomial -n 1", "bernoulli 2,3 --p"]),
+    st.integers(0, 176),
+    st.sampled_from([0, 1, 1, 1, 999]),
+    st.sampled_from([b"", b"\0", b"\xff", b"\n", b"'", b"(", b"-", b"0", b"9" * 20, b">", b"O"]),
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_damaged_input_file(line, start, dropped, added):
+    whole = io.BytesIO()
+    np.save(whole, [[0.1, 0.4, 1.0], [0.5, 0.5, 1.0]])
+    with open("in.npy", "wb") as file:
+        file.write(whole.getvalue()[:start] + added + whole.getvalue()[start + dropped :])
+    result = attempt(*line.split(), "in.npy", "--seed=1")
+    if isinstance(result, str):
+        assert any(culprit in result for culprit in ("in.npy", "weights", "cdf", " p "))
+    elif "bernoulli" in line:
+        assert_same_bits(result, sr.bernoulli((2, 3), 1, p=np.load("in.npy")))
+    else:
+        draw = sr.sample_multinomial if "sample" in line else sr.multinomial
+        assert_same_bits(result, draw(np.load("in.npy"), 1, 1))
+
+
+@pytest.mark.parametrize("path", ["folder.npy", "file/x.npy", "x" * 300 + ".npy"], ids=len)
+def test_an_output_that_cannot_be_written(path, capsys):
+    os.mkdir("folder.npy")
+    open("file", "w").close()
+    assert cli.main(["normal", "4", "--seed=1", "-o", path]) == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert path in message
+    assert sorted(os.listdir()) == ["file", "folder.npy"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a terminal and signals")

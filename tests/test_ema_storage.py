@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import pickletools
+import tracemalloc
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
@@ -325,6 +326,46 @@ def test_a_failed_save_leaves_the_old_checkpoint(path, monkeypatch):
         EMA(0.1).save(path)
     assert os.listdir(path.parent) == [path.name]
     assert_resumes(loaded(path))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes")
+@pytest.mark.parametrize("make", ["mkfifo", "mkdir"])
+def test_only_a_regular_file_is_replaced(path, make):
+    getattr(os, make)(path)
+    with pytest.raises(OSError, match=f"Not a regular file.*{path.name}"):
+        five_steps().save(path)
+    assert os.listdir(path.parent) == [path.name]
+    assert not path.is_file()
+
+
+def test_a_protected_checkpoint_is_not_replaced(path, monkeypatch):
+    five_steps().save(path)
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):  # as for root
+        monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(PermissionError, match=path.name):
+        EMA(0.1).save(path)
+    assert_resumes(loaded(path))
+
+
+def test_a_save_holds_no_copy_of_the_model(path):
+    w, ema = np.arange(6_000_000, dtype="f").reshape(3, 1000, -1).T, EMA(0.5)
+    ema.compute_for_variables({"w": w})
+    tracemalloc.start()
+    try:
+        ema.save(path)
+        assert tracemalloc.get_traced_memory()[1] < w.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    assert_same_bits(read_plainly(path)["w"], w)
+    assert_same_bits(loaded(path).average("w"), w)
+
+
+def test_a_save_that_could_not_be_read_back_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("stateless_rng._array_files.LONGEST_SAFETENSORS_HEADER", 1000)
+    with pytest.raises(ValueError, match="too many for safetensors"):
+        five_steps().save(tmp_path / "a.safetensors")
+    assert os.listdir(tmp_path) == []
 
 
 def test_damage_names_the_entry(path):

@@ -267,3 +267,64 @@ def test_a_state_dict_passes_torch_load(tmp_path):
         torch.testing.assert_close(
             resumed.average(name), ema.average(name), rtol=0, atol=0, equal_nan=True
         )
+
+
+@pytest.mark.parametrize("disturb", [nn.Module.share_memory, nn.Module.double])
+def test_a_save_within_a_swap_stores_the_trained_weights_after_a_move(tmp_path, disturb):
+    model, ema = trained()
+    before = model[0].weight.detach().clone()
+    with ema.swapped_in():
+        ema.save(tmp_path / "a.npz", disturb(model).state_dict())
+    with np.load(tmp_path / "a.npz") as stored:
+        assert stored["0.weight"].tolist() == stored["2.weight"].tolist() == before.tolist()
+
+
+def test_what_is_not_kept_can_still_be_resized(tmp_path):
+    value, saved, restored = (torch.ones(2) for _ in range(3))
+    ema = EMA(0.5)
+    ema.compute_for_values({"value": value})
+    ema.save(tmp_path / "a.npz", {"buffer": saved})
+    ema.restore(tmp_path / "a.npz", {"buffer": restored})
+    assert [len(tensor.resize_(1000)) for tensor in (value, saved, restored)] == [1000] * 3
+
+
+@pytest.mark.parametrize("method", ["compute_for_variables", "compute_for_values"])
+def test_a_pending_negation_is_never_dropped(method):
+    z, ema = torch.tensor(1j), EMA(0)
+    for number in (z.imag, torch.tensor(1.0)):
+        getattr(ema, method)({"x": number})
+        with pytest.raises(TypeError, match=r"'x'.*negative bit"):
+            getattr(ema, method)({"x": torch._neg_view(number)})
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "npz"])
+def test_a_complex_buffer_is_stored_and_a_pending_conjugation_never_dropped(tmp_path, suffix):
+    ema, path, z = EMA(0), tmp_path / f"a.{suffix}", torch.tensor([0j])
+    ema.save(path, {"z": torch.tensor([1j])})
+    for method in (ema.save, ema.restore):
+        with pytest.raises(TypeError, match=r"'z'.*conjugate bit"):
+            method(path, {"z": z.conj()})
+    ema.restore(path, {"z": z})
+    assert z.item() == 1j
+
+
+def test_losses_of_every_kind():
+    ema = EMA(0.5)
+    for loss in (torch.tensor(8.0), torch.tensor([0.0, 8.0])[1], nn.Parameter(torch.tensor(8.0))):
+        ema.compute_for_values({"loss": loss})
+    freed = torch.tensor(1.0)
+    freed.untyped_storage().resize_(0)
+    for bad in (freed, torch.tensor(1), torch.tensor(1.0).double(), torch.ones((), device="meta")):
+        with pytest.raises(ValueError, match="'loss'"):
+            ema.compute_for_values({"loss": bad})
+    assert_equal(ema.average("loss"), torch.tensor(7.0))
+
+
+def test_a_variable_is_found_after_it_has_moved_or_been_replaced():
+    a, b, ema = torch.zeros(2), torch.ones(2), EMA(0.5, name="E")
+    ema.compute_for_variables({"a": a, "b": b})
+    assert [ema.average_name(key) for key in (a, a.detach(), b.detach())] == ["a/E", "a/E", "b/E"]
+    a.data, b.data = b.data, a.data
+    assert [ema.average_name(key) for key in (a.detach(), b.detach())] == ["a/E", "b/E"]
+    ema.compute_for_variables({"a": b.detach(), "c": a})
+    assert [ema.average_name(key) for key in (a, b, b.detach())] == ["c/E", "b/E", "a/E"]
