@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
+from npu_requests import DRAWS, FLOATS, distributions
 from recorded_cases import replay
 from support import assert_same_bits, load_cases, sha256
 
@@ -14,20 +15,7 @@ from stateless_rng import _npu_devices
 
 pytestmark = pytest.mark.usefixtures("npu")
 
-FLOATS = ["float32", "float16", "bfloat16"]
-INTEGERS = ["int64", "int32", "int16", "int8", "uint8", "bool"]
 SMALL_GPU = (3, 256)
-DRAWS = [
-    *((sr.normal, {"mean": -2, "std": 0.3, "dtype": dtype}) for dtype in FLOATS),
-    *((sr.uniform, {"low": -1, "high": 3.3, "dtype": dtype}) for dtype in FLOATS),
-    *((sr.exponential, {"rate": 2.5, "dtype": dtype}) for dtype in FLOATS),
-    *((sr.randint, {"high": 2, "dtype": dtype}) for dtype in INTEGERS + FLOATS),
-    *((sr.bernoulli, {"p": 0.4, "dtype": dtype}) for dtype in INTEGERS + FLOATS),
-    *((sr.dropout_mask, {"p": 0.4, "dtype": dtype}) for dtype in [*FLOATS, "float64"]),
-    (sr.randint, {"low": -(2**27), "high": 2**27 - 1}),
-    (sr.randint, {"low": -(2**30), "high": 2**30 + 9, "dtype": "int32"}),
-    (sr.randint, {"low": 1, "high": 2**64, "dtype": "uint64"}),
-]
 
 
 def assert_npu_agrees(draw, *arguments, **options):
@@ -162,13 +150,6 @@ def test_generators_and_operators_do_reach_the_device(emulator):
         before = emulator.launches()
         request()
         assert emulator.launches() > before
-
-
-def distributions(rows, classes, dtype):
-    weights = sr.uniform((rows, classes), 2) * sr.bernoulli((rows, classes), 3, p=0.7)
-    weights[:, classes // 2] += 0.1
-    probs = 0.99 * weights / weights.sum(axis=1, keepdims=True)
-    return probs.cumsum(axis=1).astype(dtype), probs.astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
