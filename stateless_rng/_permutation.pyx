@@ -15,10 +15,13 @@ cnp.import_array()
 
 
 cdef extern from "permutation.h":
+    int SR_WHOLE_SORT_BITS
+
     ctypedef enum sr_permutation_phase:
+        SR_SORT_WHOLE
         SR_COUNT_KEYS
         SR_DEAL_ENTRIES
-        SR_SORT_BUCKET
+        SR_SORT_BUCKETS
 
     ctypedef struct sr_permutation:
         sr_permutation_phase phase
@@ -26,67 +29,59 @@ cdef extern from "permutation.h":
         uint64_t seed
         uint64_t tie_block
         uint32_t key_bits
-        uint32_t index_bits
         uint32_t bucket_bits
-        uint64_t share
-        uint64_t *drawn
+        uint64_t shares
         uint64_t *out
+        uint32_t *tops
+        uint32_t *counts
         uint64_t *spare
-        uint64_t *counts
-        const uint64_t *bounds
+        uint64_t spare_length
 
-# Up to 2**18 entries are sorted as one bucket. More are dealt into buckets of up to 2**14, and into
-# at least 2**9 of them, because dealing stalls when a bucket comes up twice running.
-cdef uint32_t ONE_BUCKET_BITS = 18, BUCKET_BITS = 14, FEWEST_BUCKETS_BITS = 9
+    void sr_plan_deal(sr_permutation *job)
+
+# Buckets hold up to 2**14 entries, and there are at least 2**9, because dealing stalls when a bucket
+# comes up twice running.
+cdef int BUCKET_BITS = 14, FEWEST_BUCKETS_BITS = 9
 cdef uint64_t WORK_PER_ENTRY = 4
 
 
-cdef inline uint64_t *data(array):
-    return <uint64_t *>cnp.PyArray_DATA(<cnp.ndarray>array)
+cdef run_phase(sr_permutation *job, sr_permutation_phase phase, int threads):
+    job.phase = phase
+    _core.run_tasks(_core.kernels().permutation, job, job.shares, threads)
 
 
 cdef sort_keys(sr_permutation *job):
     cdef uint64_t n = job.keys.count
-    cdef uint64_t whole[2]
-    cdef int threads = 1
-    cdef uint64_t shares = 1
-    job.counts, job.bounds, whole[0], whole[1] = whole, whole, 0, n
-    if job.bucket_bits:
-        threads = _core.threads_for(n * WORK_PER_ENTRY)
-        shares = _core.sr_count_tasks(n, &threads)
-        counts = np.zeros((shares, 1 << job.bucket_bits), np.uint64)
-        job.counts = data(counts)
-    job.share = _core.divide_up(n, shares)
-    job.phase = SR_COUNT_KEYS
-    _core.run_tasks(_core.kernels().permutation, job, shares, threads)
-
-    if job.bucket_bits:
-        ends = counts.T.cumsum().reshape(-1, shares)
-        bounds = np.concatenate([np.zeros(1, np.uint64), ends[:, -1]])
-        counts[:] = ends.T - counts
-        job.bounds = data(bounds)
-        job.phase = SR_DEAL_ENTRIES
-        _core.run_tasks(_core.kernels().permutation, job, shares, threads)
-    job.phase = SR_SORT_BUCKET
-    _core.run_tasks(_core.kernels().permutation, job, 1 << job.bucket_bits, threads)
+    cdef int size_bits = <int>ceil(log2(n))
+    if size_bits <= SR_WHOLE_SORT_BITS:
+        spare = np.empty(n, np.uint64)
+        job.spare, job.bucket_bits, job.shares = <uint64_t *>cnp.PyArray_DATA(spare), 0, 1
+        run_phase(job, SR_SORT_WHOLE, 1)
+        return
+    cdef int threads = _core.threads_for(n * WORK_PER_ENTRY)
+    job.bucket_bits = max(size_bits - BUCKET_BITS, FEWEST_BUCKETS_BITS)
+    job.shares = _core.sr_count_tasks(n, &threads)
+    tops, counts = np.empty(n, np.uint32), np.zeros(job.shares << job.bucket_bits, np.uint32)
+    job.tops, job.counts = <uint32_t *>cnp.PyArray_DATA(tops), <uint32_t *>cnp.PyArray_DATA(counts)
+    run_phase(job, SR_COUNT_KEYS, threads)
+    sr_plan_deal(job)
+    spare = np.empty(job.shares * job.spare_length, np.uint64)
+    job.spare = <uint64_t *>cnp.PyArray_DATA(spare)
+    run_phase(job, SR_DEAL_ENTRIES, threads)
+    run_phase(job, SR_SORT_BUCKETS, threads)
 
 
 def permute(uint64_t n, seed, offset, uint64_t gpu_threads):
     """A new int64 array, for n below 2**31."""
     cdef Cursor cursor = single_cursor_at(seed, offset)
-    out, spare = np.empty(n, np.int64), np.empty(n, np.int64)
+    out = np.empty(n, np.int64)
     if n == 0:
         return out
     cdef sr_permutation job
     # PyTorch takes enough bits for all keys to differ nine times in ten.
     job.key_bits = <uint32_t>ceil(log2(n - (6.0 * n * n + 1) / (12 * log(0.9))))
     job.key_bits = min(job.key_bits, 64)
-    job.index_bits = max(int(n - 1).bit_length(), 1)
-    job.bucket_bits = 0
-    if job.index_bits > ONE_BUCKET_BITS:
-        job.bucket_bits = max(job.index_bits - BUCKET_BITS, FEWEST_BUCKETS_BITS)
-    job.seed, job.out, job.spare = cursor.seed, data(out), data(spare)
-    job.drawn = job.out if job.bucket_bits else job.spare
+    job.seed, job.out = cursor.seed, <uint64_t *>cnp.PyArray_DATA(out)
 
     cdef sr_fill keys
     memset(&keys.draw, 0, sizeof(sr_draw))
@@ -97,7 +92,7 @@ def permute(uint64_t n, seed, offset, uint64_t gpu_threads):
     cdef uint64_t start = cursor.take(step)
     keys.draw.origin.block = start // 4
     job.keys, job.tie_block = keys.draw, (start + key_step) // 4
-    _core.fill_flat(&keys, &job.seed, job.drawn)
+    _core.fill_flat(&keys, &job.seed, job.out)
     try:
         _core.fill_on_cpu(&keys)
         sort_keys(&job)

@@ -55,6 +55,7 @@ static void report_fills(const char *name, sr_draw draw, int variant) {
     report(name, 2 * variant, draw.dtype);
     if (draw.layout != SR_SEQUENTIAL) {
         fill(draw, 37, NULL, output);
+        fill(draw, 101, NULL, output + COUNT / 2); // too far apart for a run
         report(name, 2 * variant + 1, draw.dtype);
     }
 }
@@ -139,24 +140,23 @@ static void run_weighted(sr_dtype dtype) {
 
 // Short keys, so that many tie.
 static void run_permutation(void) {
-    uint64_t bounds[2] = {0, 5000};
-    sr_permutation job = {SR_COUNT_KEYS,
-                          described(SR_RANDINT, SR_INT64, 5000, 0),
-                          SEED,
-                          9,
-                          18,
-                          13,
-                          0,
-                          5000,
-                          spare,
-                          output,
-                          spare,
-                          bounds,
-                          bounds};
-    fill(job.keys, 1, NULL, spare);
-    sr_run_tasks(kernels->permutation, &job, 1, 1, NULL);
-    job.phase = SR_SORT_BUCKET;
-    sr_run_tasks(kernels->permutation, &job, 1, 1, NULL);
+    uint32_t counts[3 << 4] = {0};
+    sr_permutation job = {.keys = described(SR_RANDINT, SR_INT64, 5000, 0),
+                          .seed = SEED,
+                          .tie_block = 9,
+                          .key_bits = 18,
+                          .bucket_bits = 4,
+                          .shares = 3,
+                          .out = output,
+                          .tops = (uint32_t *)input,
+                          .counts = counts,
+                          .spare = spare};
+    fill(job.keys, 1, NULL, output);
+    for (job.phase = SR_COUNT_KEYS; job.phase <= SR_SORT_BUCKETS; job.phase++) {
+        if (job.phase == SR_DEAL_ENTRIES)
+            sr_plan_deal(&job);
+        sr_run_tasks(kernels->permutation, &job, job.shares, 3, NULL);
+    }
     report("permutation", 0, SR_INT64);
 }
 
