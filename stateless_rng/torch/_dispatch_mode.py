@@ -1,68 +1,28 @@
 # mypy: allow-untyped-calls
 """The lower mode: it sees every operator, and takes over the ones that draw."""
 
-import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import torch
-from torch._C import DispatchKey, _get_dispatch_mode, _TorchDispatchModeKey
-from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
+from torch._C import DisableTorchFunction, _get_dispatch_mode, _TorchDispatchModeKey
+from torch._ops import OperatorBase, OpOverload
 from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from stateless_rng import CudaGenerator
 from stateless_rng.torch._dtensor import is_dtensor
 from stateless_rng.torch._errors import cannot_reproduce
-from stateless_rng.torch._generators import counts_as_cuda, keeping_offset, stream_of
+from stateless_rng.torch._generators import counts_as_cuda, draw_from, keeping_offset
+from stateless_rng.torch._layout import is_strided
 from stateless_rng.torch._operators import OPERATORS, Call
+from stateless_rng.torch._schemas import schema_of
 from stateless_rng.torch._scopes import CudaScope
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
-_NEVER_DRAW = {"aten::_fused_sdp_choice", "aten::_nested_tensor_softmax_with_shape"}
-_SWITCHES = ("dropout_p", "dropout", "train", "training")
-
-
-@functools.cache
-def may_draw(operator: OpOverload) -> bool:
-    schema = operator._schema
-    tagged = torch.Tag.nondeterministic_seeded in operator.tags
-    takes_generator = any("Generator" in str(argument.type) for argument in schema.arguments)
-    return (tagged or takes_generator) and schema.name not in _NEVER_DRAW
-
-
-def switched_off(arguments: dict[str, Any]) -> bool:
-    """Whether a dropout rate of 0, or evaluation, leaves an operator with nothing to draw."""
-    return any(arguments.get(name) == 0 for name in _SWITCHES)
-
-
-def named_arguments(operator: OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Every argument, in the schema's order."""
-    defaults = _defaults(operator)
-    return defaults | dict(zip(defaults, args, strict=False)) | kwargs
-
-
-@functools.cache
-def _defaults(operator: OpOverload) -> dict[str, Any]:
-    return {argument.name: argument.default_value for argument in operator._schema.arguments}
-
-
-@functools.cache
-def _composite_kernel(operator: OpOverload) -> DispatchKey | None:
-    """The kernel, if the operator has one, that only calls other operators on every device."""
-    if operator.has_kernel_for_dispatch_key(DispatchKey.CPU):
-        return None
-    if operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
-        return DispatchKey.CompositeImplicitAutograd
-    explicit = (
-        DispatchKey.CompositeExplicitAutograd,
-        DispatchKey.CompositeExplicitAutogradNonFunctional,
-    )
-    # Another library's kernel may draw by itself under such a key.
-    if operator.namespace in ("aten", "prims"):
-        return next(filter(operator.has_kernel_for_dispatch_key, explicit), None)
-    return None
+_SCALAR_BERNOULLI = torch.ops.aten.bernoulli_.float
 
 
 def never_compiled(function: FunctionT) -> FunctionT:
@@ -93,35 +53,47 @@ class DrawMode(TorchDispatchMode):
     @never_compiled
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if isinstance(func, HigherOrderOperator):  # torch.cond, flex_attention
+        if not isinstance(func, OpOverload):  # Of a higher order: torch.cond, flex_attention.
             return func(*(self._covering(arg) if callable(arg) else arg for arg in args), **kwargs)
+        schema = schema_of(func)
+        if schema.is_plain_arithmetic and not types:
+            # In a backward pass the upper mode is still on, and would see the call again.
+            with DisableTorchFunction():
+                return func._op(*args, **kwargs)
         # make_fx must record the call itself, or its graph would never draw.
-        if not may_draw(func) or _get_dispatch_mode(_TorchDispatchModeKey.PROXY):
+        if not schema.may_draw or _get_dispatch_mode(_TorchDispatchModeKey.PROXY):
             return func(*args, **kwargs)
-        arguments = named_arguments(func, args, kwargs)
-        tensors = [value for value in arguments.values() if isinstance(value, torch.Tensor)]
-        generator = arguments.get("generator")
-        if not self._is_cpu_work(tensors, arguments) or (
-            generator is not None and not counts_as_cuda(generator)
-        ):
+
+        arguments = schema.bind(args, kwargs)
+        tensors = schema.tensors(arguments)
+        generator, device = arguments.pop("generator", None), arguments.get("device")
+        on_cpu = all(map(is_cpu_data, tensors)) if device is None else device.type == "cpu"
+        if not on_cpu or not counts_as_cuda(generator):
             return func(*args, **kwargs)
         if not self.scope.takes_draws():
-            if generator is None:
+            with nullcontext() if generator is None else keeping_offset(generator):
                 return func(*args, **kwargs)
-            with keeping_offset(generator):
-                return func(*args, **kwargs)
-
-        if switched_off(arguments):
+        if schema.switched_off(arguments):
             return func(*args, **kwargs)
         if types and not any(map(is_dtensor, tensors)):
             return NotImplemented  # The subclass unwraps itself, and the call comes back.
-        if func in OPERATORS:
-            return self._draw(func, arguments, tensors)
-        kernel = _composite_kernel(func)
-        if kernel is None:
+
+        if kernel := OPERATORS.get(func):
+            self._refuse_unknown_cases(func, tensors)
+            return draw_from(generator, self.scope.generator, _run, func, kernel, arguments)
+        if schema.composite_kernel is None:
             raise cannot_reproduce(func.name())
         with self:
-            return func._op_dk(kernel, *args, **kwargs)
+            return func._op_dk(schema.composite_kernel, *args, **kwargs)
+
+    def _refuse_unknown_cases(self, operator: OpOverload, tensors: list[torch.Tensor]) -> None:
+        if operator is _SCALAR_BERNOULLI and not self.expects_bernoulli:
+            raise cannot_reproduce(
+                "aten::bernoulli_ called from TorchScript or an extension, where it may stand for "
+                "a dropout that a GPU fuses"
+            )
+        if not all(map(is_strided, tensors)):
+            raise cannot_reproduce(f"{operator.name()} on a nested or sparse tensor")
 
     def _covering(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """PyTorch turns a mode off inside the operators that it passes on."""
@@ -134,33 +106,17 @@ class DrawMode(TorchDispatchMode):
 
         return covered
 
-    @staticmethod
-    def _is_cpu_work(tensors: list[torch.Tensor], arguments: dict[str, Any]) -> bool:
-        device = arguments.get("device")
-        return device.type == "cpu" if device is not None else all(map(is_cpu_data, tensors))
 
-    def _draw(
-        self, operator: OpOverload, arguments: dict[str, Any], tensors: list[torch.Tensor]
-    ) -> Any:
-        if operator is torch.ops.aten.bernoulli_.float and not self.expects_bernoulli:
-            raise cannot_reproduce(
-                "aten::bernoulli_ called from TorchScript or an extension, where it may stand for "
-                "a dropout that a GPU fuses"
-            )
-        if any(tensor.is_nested or tensor.layout != torch.strided for tensor in tensors):
-            raise cannot_reproduce(f"{operator.name()} on a nested or sparse tensor")
-        generator = arguments.pop("generator", None)
-        if generator is None:
-            return _run(operator, arguments, self.scope.generator)
-        with stream_of(generator, self.scope.generator.gpu) as stream:
-            return _run(operator, arguments, stream)
-
-
-def _run(operator: OpOverload, arguments: dict[str, Any], stream: CudaGenerator) -> Any:
+def _run(
+    stream: CudaGenerator,
+    operator: OpOverload,
+    kernel: Callable[..., Any],
+    arguments: dict[str, Any],
+) -> Any:
     offset = stream.offset
     try:
-        with torch._C.DisableTorchFunction():
-            return OPERATORS[operator](Call(operator, stream), *arguments.values())
+        with DisableTorchFunction():
+            return kernel(Call(operator, stream), *arguments.values())
     except BaseException as error:
         stream.offset = offset  # The steps after a draw can fail too.
         if isinstance(error, TypeError | ValueError):  # Programs expect PyTorch's type of error.

@@ -7,53 +7,14 @@ generator draws on the CPU is unchanged.
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from stateless_rng import CudaGenerator
-
-_SPARE_BITS = 2**31 - 1
-_TWIST_MATRIX = 0x9908B0DF
-
-
-class MersenneState:
-    """A writable view of a CPU generator's state tensor (CPUGeneratorImplStateLegacy).
-
-    After the seed, `left`, `seeded` and `next` come 624 words, each padded to 64 bits.
-    """
-
-    def __init__(self, state: torch.Tensor) -> None:
-        with torch._C._DisableFuncTorch():
-            fields = state.numpy().view(np.uint32)
-        self.words, self.padding = fields[6:1254:2], fields[7:1254:2]
-        self._seed, self._next = int(fields[0]), int(fields[4])
-
-    def _plain_first_word(self) -> int:
-        """The low 31 bits of word 0 as PyTorch left them. Nothing reads them again."""
-        if self._next == 0:  # Just seeded.
-            return self._seed & _SPARE_BITS
-        # The last step of the twist mixed them into word 623, and can be undone.
-        mixed = int(self.words[623] ^ self.words[396])
-        odd = mixed >> 31
-        return ((mixed ^ odd * _TWIST_MATRIX) << 1 | odd) & _SPARE_BITS
-
-    @property
-    def offset(self) -> int:
-        return 4 * (int(self.words[0]) & _SPARE_BITS ^ self._plain_first_word())
-
-    @offset.setter
-    def offset(self, offset: int) -> None:
-        if offset // 4 > _SPARE_BITS:
-            raise RuntimeError(
-                f"cuda_rng keeps a torch.Generator's offset below 2**33, and this draw takes it to "
-                f"{offset}; the default generator has no such limit"
-            )
-        self.words[0] ^= (self.offset ^ offset) // 4
-
+from stateless_rng.torch._mersenne import MersenneState
 
 _lock = threading.RLock()
 # Operators get a new Python object for the same generator, so its address is the key.
@@ -82,24 +43,25 @@ def cpu_generator(generator: torch.Generator) -> torch.Generator:
 cpu_generator(torch.default_generator)
 
 
-def counts_as_cuda(generator: torch.Generator) -> bool:
-    return generator.device.type == "cpu" and _address(generator) not in _on_cpu
+def counts_as_cuda(generator: torch.Generator | None) -> bool:
+    return generator is None or (
+        generator.device.type == "cpu" and _address(generator) not in _on_cpu
+    )
 
 
-def _store_offset(generator: torch.Generator, offset: int) -> None:
-    state = generator.get_state()
-    MersenneState(state).offset = offset
-    generator.set_state(state)
-
-
-@contextmanager
-def stream_of(generator: torch.Generator, gpu: Any) -> Iterator[CudaGenerator]:
-    """The generator's GPU stream. Its new offset is kept unless the draw fails."""
+def draw_from(
+    generator: torch.Generator | None, default: CudaGenerator, draw: Callable[..., Any], *args: Any
+) -> Any:
+    """Call `draw(stream, *args)`. A generator keeps its stream's new offset unless that fails."""
+    if generator is None:
+        return draw(default, *args)
     with _lock:
-        stream = CudaGenerator(generator.initial_seed(), gpu=gpu)
-        stream.offset = MersenneState(generator.get_state()).offset
-        yield stream
-        _store_offset(generator, stream.offset)
+        state = MersenneState(generator.get_state())
+        stream = CudaGenerator(generator.initial_seed(), gpu=default.gpu, offset=state.offset)
+        result = draw(stream, *args)
+        state.offset = stream.offset
+        generator.set_state(state.tensor)
+    return result
 
 
 @contextmanager
@@ -108,4 +70,6 @@ def keeping_offset(generator: torch.Generator) -> Iterator[None]:
     offset = MersenneState(generator.get_state()).offset
     yield
     if offset:
-        _store_offset(generator, offset)
+        state = MersenneState(generator.get_state())
+        state.offset = offset
+        generator.set_state(state.tensor)

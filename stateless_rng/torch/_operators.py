@@ -5,6 +5,7 @@ PyTorch builds the rest (randn, rand_like, ...) from these on every device. Each
 operator's arguments in the schema's order, without the generator.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +24,16 @@ from stateless_rng.torch._errors import cannot_reproduce
 from stateless_rng.torch._layout import check_writable, fill, shared_order
 
 aten = torch.ops.aten
+_RANDOM_FROM = getattr(aten.random_, "from")
 _scratch = torch.Generator()
+
+
+def _try_on_cpu(operator: OpOverload, dtype: torch.dtype, size: int, *parameters: Any) -> None:
+    with torch._C._DisableTorchDispatch():
+        operator(torch.empty(size, dtype=dtype), *parameters, generator=_scratch)
+
+
+_try_on_cpu_once = functools.lru_cache(maxsize=1024)(_try_on_cpu)
 
 
 @dataclass
@@ -31,10 +41,10 @@ class Call:
     operator: OpOverload
     stream: CudaGenerator
 
-    def check(self, tensor: Tensor, *parameters: Any) -> None:
+    def check(self, tensor: Tensor, *parameters: Any, may_warn: bool = False) -> None:
         """Get PyTorch's own errors and warnings, by drawing at most one value on the CPU."""
-        sample = torch.empty(min(tensor.numel(), 1), dtype=tensor.dtype)
-        self.operator(sample, *parameters, generator=_scratch)
+        check = _try_on_cpu if may_warn else _try_on_cpu_once
+        check(self.operator, tensor.dtype, min(tensor.numel(), 1), *parameters)
 
     def refuse_dtensors(self, *tensors: Tensor | None) -> None:
         if any(map(is_dtensor, tensors)):
@@ -75,12 +85,11 @@ def _random_(call: Call, tensor: Tensor) -> Tensor:
 
 
 def _random_to_(call: Call, tensor: Tensor, high: int) -> Tensor:
-    call.check(tensor, high)
-    return _integers.fill_range(call.stream, tensor, 0, high)
+    return _random_from_(Call(_RANDOM_FROM, call.stream), tensor, 0, high)
 
 
 def _random_from_(call: Call, tensor: Tensor, low: int, high: int | None) -> Tensor:
-    call.check(tensor, low, high)
+    call.check(tensor, low, high, may_warn=tensor.is_floating_point())
     return _integers.fill_range(call.stream, tensor, low, high)
 
 
@@ -118,6 +127,10 @@ def _bernoulli_each_(call: Call, tensor: Tensor, p: Tensor) -> Tensor:
     return fill(tensor, call.stream.bernoulli, order, p=p.permute(order))
 
 
+def _bernoulli(call: Call, p: Tensor) -> Tensor:
+    return _bernoulli_each_(call, torch.empty_like(p, memory_format=torch.contiguous_format), p)
+
+
 def _bernoulli_out(call: Call, p: Tensor, out: Tensor) -> Tensor:
     return _bernoulli_each_(call, out.resize_(p.shape), p)
 
@@ -152,10 +165,11 @@ OPERATORS: dict[OpOverload, Callable[..., Any]] = {
     aten.exponential_.default: _exponential_,
     aten.bernoulli_.float: _bernoulli_,
     aten.bernoulli_.Tensor: _bernoulli_each_,
+    aten.bernoulli.default: _bernoulli,
     aten.bernoulli.out: _bernoulli_out,
     aten.random_.default: _random_,
     aten.random_.to: _random_to_,
-    getattr(aten.random_, "from"): _random_from_,
+    _RANDOM_FROM: _random_from_,
     aten.randperm.generator_out: _randperm_out,
     aten.multinomial.default: _sample_multinomial,
     aten.multinomial.out: _sample_multinomial,

@@ -1,5 +1,6 @@
 """Whether a draw ran on the GPU or on the CPU in the program that is being reproduced."""
 
+import functools
 import sys
 import threading
 from collections.abc import Iterator
@@ -36,9 +37,15 @@ def _count_data_frames() -> int:
     count = 0
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        count += str(frame.f_globals.get("__name__")).startswith("torch.utils.data.")
+        if _loads_data(frame.f_globals.get("__name__")):
+            count += 1
         frame = frame.f_back
     return count
+
+
+@functools.cache
+def _loads_data(module: object) -> bool:
+    return str(module).startswith("torch.utils.data.")
 
 
 @contextmanager

@@ -12,13 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
-from stateless_rng.torch._generators import MersenneState
+from stateless_rng.torch._mersenne import MersenneState
 from stateless_rng.torch._scopes import default_stream
-
-_MARK = 0x41445543  # "CUDA": the four words after it are a seed and an offset.
 
 
 @dataclass
@@ -58,7 +55,7 @@ class _DefaultGenerator:
         state, stream = torch.default_generator.get_state(), default_stream()
         if stream is None:
             return state
-        MersenneState(state).padding[:5] = _MARK, *stream.get_state().view("<u4")
+        MersenneState(state).gpu_state = stream.get_state().tobytes()
         caller = sys._getframe(1).f_back  # Of torch.get_rng_state.
         if caller and caller.f_globals.get("__name__") == "torch.utils.checkpoint":
             return StateThatNeedsBackwardInsideCudaRng(state)
@@ -71,9 +68,8 @@ class _DefaultGenerator:
         if isinstance(state, StateThatNeedsBackwardInsideCudaRng):
             state = state.state
         torch.default_generator.set_state(state)
-        padding = MersenneState(state).padding
-        if padding[0] == _MARK:
-            stream.set_state(padding[1:5].astype("<u4").view(np.uint8))
+        if gpu_state := MersenneState(state).gpu_state:
+            stream.set_state(gpu_state)
         return torch.default_generator
 
 

@@ -19,6 +19,14 @@ def replay(name, gpu):
     return {"program": name, "offset": stream.offset, "digests": digests(tensors)}
 
 
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if "past_the_grid" not in name])
+def test_program_is_the_same_the_long_way(name):
+    """Under another mode, the factories are left to PyTorch's own steps."""
+    with torch.overrides.BaseTorchFunctionMode():
+        long_way = replay(name, "H100")
+    assert replay(name, "H100") == long_way
+
+
 @pytest.mark.skipif(not (torch.version.cuda and torch.cuda.is_available()), reason="needs a GPU")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_equals_its_run_on_this_gpu(name):

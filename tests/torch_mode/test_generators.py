@@ -158,6 +158,12 @@ def test_cpu_rng_is_plain_pytorch(gpu):
         assert torch.randn(9).equal(gpu.normal(9))
 
 
+def test_code_for_which_pytorch_turns_modes_off_draws_on_the_cpu(stream):
+    with torch.utils._python_dispatch._disable_current_modes():
+        assert torch.rand(20).equal(on_cpu(42)[0])
+    assert stream.offset == 0
+
+
 def test_blocks_nest(stream, gpu):
     assert torch.randn(9).equal(gpu.normal(9))
     with cuda_rng(gpu="T4") as inner:

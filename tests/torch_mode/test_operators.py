@@ -43,6 +43,7 @@ def test_factories_and_like_forms(name, stream, gpu):
     assert stream.offset == gpu.offset
 
 
+@pytest.mark.filterwarnings("ignore:.*out of bounds")
 def test_integers(stream, gpu):
     assert torch.randint(-4, 2**40, (9,)).equal(gpu.randint(9, low=-4, high=2**40))
     assert torch.randint(7, (9,), dtype=torch.uint8).equal(gpu.randint(9, high=7, dtype="uint8"))
@@ -152,6 +153,51 @@ def test_tensor_subclasses_draw_through_what_they_wrap(gpu):
     rows = torch.nested.nested_tensor([torch.ones(2, 4), torch.ones(3, 4)], layout=torch.jagged)
     assert torch.randn_like(rows).values().equal(gpu.normal((5, 4)))
     assert F.dropout(rows, 0.5).values().equal(gpu.dropout_mask((5, 4), p=0.5) * 2.0)
+
+
+def test_a_subclass_may_draw_in_a_call_that_is_not_random(gpu):
+    class Noisy(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return torch.rand(5)
+
+    noisy = torch.ones(5).as_subclass(Noisy)
+    for result in (noisy + 1, F.relu(noisy), torch.zeros_like(noisy)):
+        assert result.equal(gpu.uniform(5))
+
+
+def test_a_factory_fills_what_a_functional_tensor_wraps(gpu):
+    values = torch.randn_like(torch._to_functional_tensor(torch.empty(5)))
+    assert torch._from_functional_tensor(values).equal(gpu.normal(5))
+
+
+def test_observers_see_a_factory_as_it_was_called(gpu):
+    class Calls(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **kwargs or {})
+
+    seen = []
+    with Calls(), cuda_rng(gpu="H100"):
+        values = torch.randn(5)
+    assert seen[0] is torch.randn
+    assert values.equal(gpu.normal(5))
+    with pytest.raises(RuntimeError, match="randomness"):
+        torch.vmap(lambda x: x + torch.randn(4))(torch.zeros(3, 4))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_traces_a_factory_and_not_its_values(stream, gpu):
+    traced = torch.jit.trace(lambda x: x + torch.randn(5), torch.zeros(5), check_trace=False)
+    stream.offset = 0
+    assert traced(torch.zeros(5)).equal(gpu.normal(5))
+    assert traced(torch.zeros(5)).equal(gpu.normal(5))
+
+
+def test_a_range_that_a_float_cannot_hold_warns_each_time():
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="out of bounds"):
+            torch.randint(5000, (3,), dtype=torch.float16)
 
 
 def test_autograd_notices_a_draw_in_place():
