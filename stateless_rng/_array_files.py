@@ -1,4 +1,4 @@
-"""Writes arrays as .npy or safetensors a chunk at a time, which their libraries cannot do."""
+"""Arrays in .npy and safetensors files, without the whole copies that their libraries make."""
 
 import functools
 import itertools
@@ -9,8 +9,14 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from stateless_rng._dtypes import numpy_dtype
 from stateless_rng._types import Array, Index
 
+SAFETENSORS_CODES = {
+    **{f"{kind}{n}": f"{kind[0].upper()}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)},
+    **{f"float{n}": f"F{n}" for n in (16, 32, 64)},
+    **{"bool": "BOOL", "bfloat16": "BF16", "complex64": "C64"},
+}
 LONGEST_SAFETENSORS_HEADER = 100_000_000  # that its library will read
 
 
@@ -53,8 +59,7 @@ def write_npy(file: IO[bytes], stream: Stream) -> None:
 
 @functools.cache
 def _safetensors_code(dtype: np.dtype[Any]) -> str:
-    special = {"bool": "BOOL", "bfloat16": "BF16"}
-    return special.get(dtype.name, f"{dtype.kind.upper()}{8 * dtype.itemsize}")
+    return SAFETENSORS_CODES[dtype.name]
 
 
 def write_safetensors(
@@ -82,3 +87,20 @@ def write_safetensors(
         file.writelines(map(bytes_of, stream.chunks))
     file.seek(0)
     file.write(room.to_bytes(8, "little") + header(metadata() if metadata else None).ljust(room))
+
+
+def map_safetensors(path: str) -> tuple[dict[str, str], set[str], Callable[[str], Array]]:
+    """The metadata, the keys, and a function that gives a read-only view of a key's array."""
+    memory = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(memory[:8].tobytes(), "little")
+    entries = json.loads(memory[8:start].tobytes())
+    names = {code: name for name, code in SAFETENSORS_CODES.items()}
+
+    def view(key: str) -> Array:
+        entry = entries[key]
+        if entry["dtype"] not in names:
+            raise ValueError(f"its dtype is {entry['dtype']}")
+        dtype, offset = numpy_dtype(names[entry["dtype"]]), start + entry["data_offsets"][0]
+        return np.ndarray(entry["shape"], dtype, memory, offset)
+
+    return entries.pop("__metadata__", None) or {}, set(entries), view

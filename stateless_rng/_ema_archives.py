@@ -8,8 +8,7 @@ from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stateless_rng._array_files import Stream, write_npy, write_safetensors
-from stateless_rng._dtypes import numpy_dtype
+from stateless_rng._array_files import Stream, map_safetensors, write_npy, write_safetensors
 from stateless_rng._files import atomic_write
 from stateless_rng._types import Array
 
@@ -51,14 +50,9 @@ def _open_npz(path: str) -> Iterator[Archive]:
 def _open_safetensors(path: str) -> Iterator[Archive]:
     import safetensors
 
-    def read(key: str) -> Array:
-        if archive.get_slice(key).get_dtype() == "BF16":
-            numpy_dtype("bfloat16")  # teaches NumPy the name
-        array: Array = archive.get_tensor(key)
-        return array
-
-    with safetensors.safe_open(path, "numpy") as archive:
-        yield Archive((archive.metadata() or {}).get(MANIFEST), set(archive.keys()), read)
+    with safetensors.safe_open(path, "numpy"):  # checks the whole header
+        metadata, keys, view = map_safetensors(path)
+    yield Archive(metadata.get(MANIFEST), keys, view)
 
 
 def is_npz(path: Path) -> bool:

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from stateless_rng._array_files import Stream, bytes_of, chunk_indexes
+from stateless_rng._array_files import SAFETENSORS_CODES, Stream, bytes_of, chunk_indexes
 from stateless_rng._arrays import as_array
-from stateless_rng._dtypes import FLOATS, INTEGERS
 from stateless_rng._ema_archives import (
     RESERVED_KEYS,
     Archive,
@@ -33,12 +32,11 @@ from stateless_rng._types import Array, Tensor
 CHUNK = 2**18  # elements, which stay in the cache from their copy to their write
 LONGEST_KEY = 4096
 LARGEST_CHECKSUM = 2**32 - 1
-STORABLE = frozenset((*FLOATS, *INTEGERS, "complex64"))
 
 
 def storable(name: str, variable: Tensor) -> Array:
     array = as_array(f"variable {name!r}", variable, brief=not is_conjugated(variable))
-    if name_of(array.dtype) not in STORABLE:
+    if name_of(array.dtype) not in SAFETENSORS_CODES:
         raise TypeError(f"variable {name!r} is {array.dtype}, which a checkpoint cannot hold")
     return array
 

@@ -361,6 +361,13 @@ def test_a_save_holds_no_copy_of_the_model(path):
     assert_same_bits(loaded(path).average("w"), w)
 
 
+def test_what_was_loaded_outlives_its_file(path):
+    five_steps().save(path)
+    ema = loaded(path)
+    path.write_bytes(b"")
+    assert_resumes(ema)
+
+
 def test_a_save_that_could_not_be_read_back_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("stateless_rng._array_files.LONGEST_SAFETENSORS_HEADER", 1000)
     with pytest.raises(ValueError, match="too many for safetensors"):
