@@ -165,7 +165,7 @@ def as_slice(kept: range) -> slice:
 def drawn_in_chunks(draw: Callable[..., Array], shape: tuple[int, ...], index: Index) -> Stream:
     part = select(shape, index)
     # An empty part checks the arguments and tells the dtype.
-    dtype = draw(index=np.s_[:0] if shape else np.s_[None, ...]).dtype
+    dtype = draw(index=np.s_[:0,] * len(shape) or np.s_[None, ...]).dtype
 
     def chunks() -> Iterator[Array]:
         for cuts in chunk_indexes(tuple(map(len, part.ranges)), CHUNK):

@@ -108,6 +108,8 @@ def test_any_part_in_any_chunks(monkeypatch, data, shape, chunk):
 def test_a_shard_of_a_vast_tensor():
     result = written("uniform 1000000,100000 --seed 1 --index -3:,:4")
     assert_same_bits(result, sr.uniform((10**6, 10**5), 1, index=np.s_[-3:, :4]))
+    result = written(f"uniform 1,{2**62} --seed 1 --index 0,-2:")
+    assert_same_bits(result, sr.uniform(2**62, 1, index=np.s_[-2:]))
 
 
 @pytest.mark.parametrize(
