@@ -162,8 +162,14 @@ def as_slice(kept: range) -> slice:
     return slice(kept.start, kept.stop if kept.stop >= 0 else None, kept.step)
 
 
+def whole(result: Array) -> Stream:
+    return Stream(result.shape, result.dtype, [result])
+
+
 def drawn_in_chunks(draw: Callable[..., Array], shape: tuple[int, ...], index: Index) -> Stream:
     part = select(shape, index)
+    if not all(part.shape):
+        return whole(draw(index=index))
     # An empty part checks the arguments and tells the dtype.
     dtype = draw(index=np.s_[:0,] * len(shape) or np.s_[None, ...]).dtype
 
@@ -172,7 +178,7 @@ def drawn_in_chunks(draw: Callable[..., Array], shape: tuple[int, ...], index: I
             ranges = (kept[cut] for kept, cut in zip(part.ranges, cuts, strict=False))
             yield draw(index=(*map(as_slice, ranges), ...))
 
-    return Stream(checked_shape(part.shape), dtype, chunks() if all(part.shape) else ())
+    return Stream(checked_shape(part.shape), dtype, chunks())
 
 
 def with_progress(stream: Stream) -> Iterator[Array]:
@@ -211,8 +217,7 @@ def run_draw(draw: str, output: str | None = None, **options: Any) -> None:
     elif draw in ELEMENTWISE:
         write(output, draw, drawn_in_chunks(function, options["shape"], options.get("index", ...)))
     else:
-        result = function()
-        write(output, draw, Stream(result.shape, result.dtype, [result]))
+        write(output, draw, whole(function()))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
