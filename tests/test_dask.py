@@ -5,6 +5,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 import stateless_rng as sr
 
@@ -16,7 +19,7 @@ ONE_BLOCK = (1, 256)  # A GPU so small that SHAPE passes its thread count.
 DRAWS = [
     ("normal", {"mean": 1.0, "std": 0.3}),
     ("normal", {"dtype": "bfloat16"}),
-    ("uniform", {"low": -2.0, "high": 5.0, "dtype": "float64"}),
+    ("uniform", {"low": -2.0, "high": 5.0, "dtype": np.float64}),
     ("exponential", {"rate": 3.0, "dtype": "float16"}),
     ("randint", {"low": -5, "high": 2**40}),
     ("bernoulli", {"p": 0.3}),
@@ -55,6 +58,57 @@ def test_a_seed_for_each_row_is_taken_when_the_array_is_made():
     array = lazy.normal((3, 10), seeds, chunks=(2, 4))
     seeds[0] = 0
     assert_same_bits(array, np.stack([sr.normal(10, seed) for seed in (5, 6, 7)]))
+
+
+@pytest.mark.parametrize("holder", ["numpy", "torch"])
+def test_arrays_as_arguments_are_taken_when_the_array_is_made(holder):
+    make = pytest.importorskip(holder).asarray
+    arguments = {"seed": make([5, 6]), "offset": make(4), "mean": make(2.0)}
+    p, gpu = make([0.25, 0.5]), [1, 256]
+    values, mask = lazy.normal((2, 300), gpu=gpu, **arguments), lazy.bernoulli((99, 2), 1, p=p)
+    for argument in (*arguments.values(), p):
+        argument *= 2
+    gpu[0] = 2
+    assert_same_bits(values, sr.normal((2, 300), [5, 6], 4, mean=2, gpu=ONE_BLOCK))
+    assert_same_bits(mask, sr.bernoulli((99, 2), 1, p=[0.25, 0.5]))
+
+
+@st.composite
+def cuts(draw, length):
+    """The chunks of one axis, empty ones among them."""
+    ends = sorted(draw(st.lists(st.integers(0, length), max_size=3)))
+    return tuple(np.diff([0, *ends, length]).tolist())
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(DRAWS),
+    hnp.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=12),
+    st.sampled_from([0, 2**32 - 4, 2**34 - 4, 2**64 - 4]),
+    st.data(),
+)
+def test_any_shape_in_any_chunks(draw, shape, offset, data):
+    name, options = draw
+    if isinstance(options.get("p"), np.ndarray):
+        fits = shape[data.draw(st.integers(0, len(shape))) :] or shape
+        options = options | {"p": np.array(np.random.default_rng(0).random(fits))}
+    seed = data.draw(st.sampled_from([-1, list(range(shape[0]))])) if shape else 3
+    chunks = data.draw(st.tuples(*map(cuts, shape)) | st.sampled_from(["auto", -1, 5, "64 B"]))
+    array = getattr(lazy, name)(shape, seed, offset, chunks=chunks, gpu=ONE_BLOCK, **options)
+    assert_same_bits(array, getattr(sr, name)(shape, seed, offset, gpu=ONE_BLOCK, **options))
+
+
+@pytest.mark.parametrize(
+    "chunks", [0, -2, 1.5, "big", (2,), ((2, 2), (4,)), ((7, -2), (4,)), ((np.nan,), (4,))], ids=str
+)
+def test_chunks_that_do_not_tile_the_shape_are_refused(chunks):
+    with pytest.raises(ValueError, match="chunks"):
+        lazy.normal((5, 4), 1, chunks=chunks)
+
+
+def test_one_of_a_hundred_million_chunks():
+    array = lazy.normal((10**6, 10**6), 1, chunks=100)
+    assert_same_bits(array[-3:, :5], sr.normal(array.shape, 1, index=np.s_[-3:, :5]))
 
 
 def test_probabilities_may_be_lazy_too():
