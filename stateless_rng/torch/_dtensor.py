@@ -47,7 +47,7 @@ def fill_shard(
     coordinate = tensor.device_mesh.get_coordinate()
     local = tensor._local_tensor.detach()
     stream = getattr(draw, "__self__", None)
-    offset = stream.offset if isinstance(stream, CudaGenerator) else None
+    offset = stream.offset if isinstance(stream, CudaGenerator) else 0
     if coordinate is None:
         runs, identity = None, None
     else:
@@ -63,7 +63,7 @@ def fill_shard(
         return
     target = local if local.is_cpu else torch.empty_like(local, device="cpu")
     for block in itertools.product(*(_with_local_slices(runs[axis]) for axis in order)):
-        if isinstance(stream, CudaGenerator) and offset is not None:
+        if isinstance(stream, CudaGenerator):
             stream.offset = offset  # Every block is a part of the same draw.
         out = target.permute(tuple(order))[tuple(here for _, here in block)]
         draw(shape, index=tuple(there for there, _ in block), out=out, **arguments)

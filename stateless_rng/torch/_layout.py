@@ -3,6 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ def shared_order(first: torch.Tensor, second: torch.Tensor) -> list[int]:
     """How CUDA_tensor_apply2 walks two tensors: it swaps two axes only if neither tensor loses."""
     order = list(range(first.ndim))
     movable = [axis for axis in order if first.shape[axis] != 1]
+    axes = sorted((first.stride(axis), first.shape[axis]) for axis in movable)
+    if any((size - 1) * stride >= wider for (stride, size), (wider, _) in pairwise(axes)):
+        return order  # An output whose axes interleave is drawn in a contiguous copy.
     for count, outer in enumerate(movable, 1):
         for inner in movable[count:]:
             gains = [t.stride(order[inner]) - t.stride(order[outer]) for t in (first, second)]

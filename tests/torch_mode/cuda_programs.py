@@ -1,14 +1,9 @@
 """Small PyTorch programs that run unchanged on a GPU and, under cuda_rng, on a CPU.
 
 Each returns tensors that depend on its draws alone, never on how a device rounds a sum.
-To record them again on a GPU:
-
-    python tests/torch_mode/cuda_programs.py tests/data/cuda_programs.jsonl
 """
 
 import hashlib
-import json
-import sys
 from functools import partial
 
 import torch
@@ -453,13 +448,3 @@ def record(name):
     tensors = PROGRAMS[name]()
     offset = torch.cuda.default_generators[0].get_offset()
     return {"program": name, "offset": offset, "digests": digests(tensors)}
-
-
-if __name__ == "__main__":
-    torch.set_default_device("cuda")
-    with open(sys.argv[1], "w", buffering=1) as file:
-        print(
-            json.dumps({"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}), file=file
-        )
-        for name in PROGRAMS:
-            print(json.dumps(record(name)), file=file)

@@ -1,4 +1,6 @@
+import _thread
 import copy
+import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,6 +88,18 @@ def test_saved_state_resumes_in_another_block_and_is_a_plain_state_outside(tmp_p
         assert torch.randn(9).equal(gpu.normal(9))
     set_rng_state(torch.load(tmp_path / "state.pt"))
     assert torch.rand(20).equal(on_cpu(42)[0])
+
+
+def test_state_is_saved_with_no_caller_above(stream):
+    states = queue.Queue()
+
+    def save():
+        with cuda_rng(gpu="H100"):
+            state = torch.random.default_generator.get_state()
+        states.put(state)
+
+    _thread.start_new_thread(save, ())  # Its stack is as shallow as that of a script.
+    assert torch.Generator().set_state(states.get(timeout=30)).initial_seed() == 42
 
 
 def test_state_from_outside_a_block_sets_only_the_cpu_stream(stream):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import stateless_rng as sr
@@ -49,6 +49,10 @@ def memory_of(view):
 def addresses_of(view):
     every = torch.arange(len(memory_of(view)))
     return every.as_strided(view.shape, view.stride(), view.storage_offset()).flatten()
+
+
+def bytes_at(view, addresses):
+    return memory_of(view).view(torch.uint8).view(-1, view.element_size())[addresses]
 
 
 def bits(tensor):
@@ -109,8 +113,8 @@ def model(name, count, dtype, offset, **parameters):
 
 def assert_in_memory_order(result, end, name, offset, **parameters):
     values, expected_end = model(name, result.numel(), result.dtype, offset, **parameters)
-    drawn = memory_of(result)[addresses_of(result).sort().values]
-    assert (bits(drawn), end) == (bits(values), expected_end)
+    assert bytes_at(result, addresses_of(result).sort().values).equal(bytes_at(values, ...))
+    assert end == expected_end
 
 
 IN_PLACE = {
@@ -134,7 +138,7 @@ def test_a_draw_in_place_fills_the_view_and_nothing_around_it(name, numbers, mak
         assert_in_memory_order(result, end, name, offset, **parameters)
         around = torch.ones(len(memory_of(result)), dtype=torch.bool)
         around[addresses_of(result)] = False
-        assert bits(memory_of(result)[around]) == bits(memory_of(make())[around])
+        assert bytes_at(result, around).equal(bytes_at(make(), around))
 
 
 @settings(max_examples=250)
@@ -146,7 +150,7 @@ def test_factories_in_every_form(function, make, shape, offset, data):
     forms = [
         lambda: new(*bounds.values(), shape),
         lambda: new(*bounds.values(), shape, dtype=dtype, device="cpu"),
-        lambda: new(**bounds, size=shape, requires_grad=True, dtype=dtype).detach(),
+        lambda: new(**bounds, size=shape, requires_grad=dtype in FLOATS, dtype=dtype).detach(),
         lambda: new(*bounds.values(), (*shape, -1)),
         lambda: new(*bounds.values(), (2**40, 2**40)),
         lambda: new(*bounds.values(), shape, out=make()),
@@ -163,6 +167,7 @@ def test_factories_in_every_form(function, make, shape, offset, data):
 @settings(max_examples=200)
 @given(views(), st.tuples() | st.tuples(wholes) | st.tuples(wholes, wholes | st.none()), offsets)
 def test_integers_stay_in_their_range(make, bounds, offset):
+    assume(bounds != (2**63 - 1, None))  # In a float dtype, PyTorch's own check never returns.
     result, end = check(lambda: make().random_(*bounds), offset)
     if result is not None:
         low, high = {0: (0, None), 1: (0, *bounds), 2: bounds}[len(bounds)]

@@ -83,6 +83,9 @@ def test_bernoulli_with_a_probability_for_each_element(stream, gpu):
     expected = gpu.bernoulli((20, 30), p=p).float()
     assert torch.empty(30, 20).t().bernoulli_(p).equal(expected)
     assert stream.offset == 36
+    # So is an output whose axes interleave, even where the two agree.
+    woven, p = torch.empty(64).as_strided((30, 2), (2, 3)), torch.full((2, 30), 0.5).t()
+    assert woven.bernoulli_(p).equal(gpu.bernoulli((30, 2), p=p).float())
 
 
 @pytest.mark.parametrize(
@@ -225,7 +228,7 @@ def test_autograd_notices_a_draw_in_place():
         (lambda: torch.randperm(2, dtype=torch.bool), "Bool"),
         (lambda: torch.randperm(3, out=torch.empty(1).expand(3)), "single memory location"),
         (lambda: torch.multinomial(torch.empty(0, 3), 4), "without replacement"),
-        (lambda: torch.multinomial(torch.ones(3).to(torch.float8_e5m2), 1), "Float8"),
+        (lambda: torch.multinomial(torch.ones(3).to(torch.float8_e5m2), 1), "(?i)float8"),
         (lambda: torch.empty(1).expand(3).normal_(), "single memory location"),
         (lambda: torch.multinomial(torch.tensor([[1.0, 1], [1, -1]]), 1), "row 1"),
         (lambda: torch.multinomial(torch.tensor([[1.0, 1], [1, -1]]).t(), 1), "row 1"),
