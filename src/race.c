@@ -7,43 +7,10 @@
 #include <stdlib.h>
 
 #include "kernels.h"
+#include "podium.h"
 #include "store.h"
 #include "transforms.h"
 #include "words.h"
-
-// The best runners so far. Once it is full it is a heap, with the worst at the root.
-typedef struct {
-    sr_runner *runners;
-    size_t count, room;
-} podium;
-
-// Of equal ratios, the first category wins.
-SR_INLINE bool beats(sr_runner a, sr_runner b) {
-    return (a.rank > b.rank) | ((a.rank == b.rank) & (a.category < b.category));
-}
-
-// Down to a leaf and back up, which mispredicts far fewer branches than stopping on the way.
-static void sift_down(sr_runner *heap, size_t count, size_t top, sr_runner runner) {
-    size_t hole = top;
-    for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
-        if (child + 1 < count)
-            child += beats(heap[child], heap[child + 1]);
-        heap[hole] = heap[child];
-    }
-    for (; hole > top && beats(heap[(hole - 1) / 2], runner); hole = (hole - 1) / 2)
-        heap[hole] = heap[(hole - 1) / 2];
-    heap[hole] = runner;
-}
-
-SR_INLINE void offer(podium *best, sr_runner runner) {
-    if (best->count < best->room) {
-        best->runners[best->count++] = runner;
-        for (size_t i = best->count == best->room ? best->room / 2 : 0; i-- > 0;)
-            sift_down(best->runners, best->room, i, best->runners[i]);
-    } else if (beats(runner, best->runners[0])) {
-        sift_down(best->runners, best->room, 0, runner);
-    }
-}
 
 // A rank is the bits of a float64 whose exponent has been given room on both sides.
 #define RANK_BIAS (256ull << 52)
@@ -71,9 +38,9 @@ SR_INLINE uint64_t rank_runner(sr_dtype dtype, double weight, double noise) {
 
 // No later category with weight / noise below 1 / this can reach the podium.
 static double inverse_bar(const podium *best) {
-    if (best->count < best->room || best->runners[0].rank < rank_of(0x1p-1000))
+    if (best->bar < rank_of(0x1p-1000))
         return INFINITY;
-    uint64_t bits = min_u64(best->runners[0].rank, rank_of(0x1p1000)) - RANK_BIAS;
+    uint64_t bits = min_u64(best->bar, rank_of(0x1p1000)) - RANK_BIAS;
     double bar;
     memcpy(&bar, &bits, 8);
     return 1 / bar;
@@ -119,47 +86,79 @@ static bool find_reach(const sr_race *job, uint64_t row, uint32_t start, size_t 
     return report_fault(job->fault, row, SR_BAD_WEIGHT, bad);
 }
 
+// The words of n categories whose noise is one lane of consecutive subsequences, from `place` on.
+// Returns the plane of the first word; that of the highest is `*top`.
+SR_INLINE const uint32_t *draw_words(const sr_race *job, sr_place place, size_t n, word_tile *words,
+                                     const uint32_t **top) {
+    uint32_t count = group_of(job->noise.transform).words, plane = place.lane * count;
+    words_across(job->seed, place.counter, 1, n, order_for(((1u << count) - 1) << plane), words,
+                 NULL);
+    *top = words->planes[plane + count - 1];
+    return words->planes[plane];
+}
+
+static void find_ranks(const sr_race *job, uint64_t row, const uint32_t *categories,
+                       const uint32_t *words, const uint32_t *top_words, size_t n,
+                       uint64_t *ranks) {
+    const sr_draw *noise = &job->noise;
+    SR_ALIGNED word_tile values, elements;
+    sr_tile tile = {noise, &sr_host_roms, n, {words, top_words}, NULL, {(char *)&values}};
+    transform_tile(&tile);
+    store_values(noise, values.stream, n, (char *)&elements);
+    sr_table noises = {
+        .data = (const char *)&elements, .stride = dtype_size(noise->dtype), .dtype = noise->dtype};
+    double buffer[TILE];
+    const double *divisors = doubles_at(&noises, 0, 0, n, buffer);
+    const sr_table weights = job->weights; // a copy, which the stores below cannot change
+    for (size_t i = 0; i < n; i++)
+        ranks[i] = rank_runner(weights.dtype, cell_at(&weights, row, categories[i]), divisors[i]);
+}
+
+static uint64_t whole_rank(const podium *best, uint32_t category) {
+    const sr_race *job = best->job;
+    uint64_t element = best->row * job->classes + category, rank;
+    sr_piece piece = piece_at(&job->noise, element);
+    SR_ALIGNED word_tile tile;
+    const uint32_t *top,
+        *words = draw_words(job, place_of(&job->noise, &piece, element), 1, &tile, &top);
+    find_ranks(job, best->row, &category, words, top, 1, &rank);
+    return rank;
+}
+
 // Runs n categories whose noise is one lane of consecutive subsequences.
 static void run_tile(const sr_race *job, uint64_t row, uint32_t start, size_t n, sr_place place,
                      const float *reach, podium *best) {
-    const sr_draw *noise = &job->noise;
     // Masked and far less likely categories are common, and need no words at all.
-    float smallest_noise = noise->dtype == SR_FLOAT64 ? 0 : 0x1p-25f;
+    float smallest_noise = job->noise.dtype == SR_FLOAT64 ? 0 : 0x1p-25f;
     int hopeful = 0;
     for (size_t i = 0; i < n; i++)
         hopeful |= reach[i] > smallest_noise;
     if (!hopeful)
         return;
 
-    SR_ALIGNED word_tile words, picked, values, elements;
-    uint32_t word_count = group_of(noise->transform).words, plane = place.lane * word_count;
-    words_across(job->seed, place.counter, 1, n, order_for(((1u << word_count) - 1) << plane),
-                 &words, NULL);
-    const uint32_t *top_words = words.planes[plane + word_count - 1];
+    SR_ALIGNED word_tile tile, picked;
+    const uint32_t *top_words, *words = draw_words(job, place, n, &tile, &top_words);
+    uint32_t may_win[TILE], *categories = picked.planes[2];
     hopeful = 0;
     for (size_t i = 0; i < n; i++)
-        hopeful |= reach[i] > least_noise(top_words[i]);
+        hopeful |= may_win[i] = reach[i] > least_noise(top_words[i]);
     if (!hopeful)
         return;
 
-    uint32_t *categories = picked.planes[2];
     size_t count = 0;
+    SR_UNROLL(4)
     for (size_t i = 0; i < n; i++) {
-        picked.planes[0][count] = words.planes[plane][i];
-        picked.planes[1][count] = top_words[i];
         categories[count] = start + (uint32_t)i;
-        count += reach[i] > least_noise(top_words[i]);
+        count += may_win[i];
     }
-    sr_tile tile = {noise, &sr_host_roms,    count, {picked.planes[0], picked.planes[1]},
-                    NULL,  {(char *)&values}};
-    transform_tile(&tile);
-    store_values(noise, values.stream, count, (char *)&elements);
-    sr_table noises = {(const char *)&elements, 0, (int64_t)dtype_size(noise->dtype), noise->dtype};
     for (size_t i = 0; i < count; i++) {
-        double weight = cell_at(&job->weights, row, categories[i]);
-        offer(best, (sr_runner){rank_runner(noise->dtype, weight, cell_at(&noises, 0, i)),
-                                categories[i]});
+        picked.planes[0][i] = words[categories[i] - start];
+        picked.planes[1][i] = top_words[categories[i] - start];
     }
+    uint64_t ranks[TILE];
+    find_ranks(job, row, categories, picked.planes[0], picked.planes[1], count, ranks);
+    for (size_t i = 0; i < count; i++)
+        offer(best, make_runner(ranks[i], categories[i]));
 }
 
 static bool run_heat(const sr_race *job, uint64_t row, uint32_t first, uint32_t end, podium *best) {
@@ -170,7 +169,7 @@ static bool run_heat(const sr_race *job, uint64_t row, uint32_t first, uint32_t 
             piece = piece_at(&job->noise, element);
         sr_place place = place_of(&job->noise, &piece, element);
         // The first tiles are short, to set a bar early.
-        size_t n = min_u64(min_u64(TILE, end - start), max_u64(start - first, 16));
+        size_t n = min_u64(min_u64(TILE, end - start), max_u64(start - first, 32));
         n = min_u64(n, piece.threads - place.counter.subsequence);
         n = min_u64(n, piece.start + piece.count - element);
         SR_ALIGNED float reach[TILE];
@@ -182,37 +181,44 @@ static bool run_heat(const sr_race *job, uint64_t row, uint32_t first, uint32_t 
     return true;
 }
 
-static bool announce(const sr_race *job, uint64_t row, podium *best) {
+static bool announce(const sr_race *job, podium *best) {
     if (best->count < best->room)
-        return report_fault(job->fault, row, SR_TOO_FEW_POSSIBLE, best->count);
-    for (size_t left = best->room; left-- > 0;) {
-        job->out[row * job->samples + left] = (int64_t)best->runners[0].category;
-        sift_down(best->runners, left, 0, best->runners[left]);
-    }
+        return report_fault(job->fault, best->row, SR_TOO_FEW_POSSIBLE, best->count);
+    sort_runners(best, best->best, best->count);
+    for (size_t i = 0; i < best->count; i++)
+        best->best[i] = category_of(best->best[i]);
     return true;
 }
 
 static bool run_row(const sr_race *job, uint64_t row, uint64_t slice, podium best) {
-    sr_runner *finalists = job->finalists ? job->finalists + row * job->heats * job->samples : NULL;
-    if (job->is_final) {
-        for (size_t i = 0; i < job->heats * job->samples; i++)
-            if (finalists[i].rank)
-                offer(&best, finalists[i]);
-        return announce(job, row, &best);
-    }
-    if (finalists)
-        best.runners = finalists + slice * job->samples;
+    runner *finalists = job->finalists ? job->finalists + row * job->heats * job->samples : NULL;
+    bool is_heat = finalists && !job->is_final;
     uint64_t slices = job->split.slices;
-    return run_heat(job, row, job->classes * slice / slices, job->classes * (slice + 1) / slices,
-                    &best) &&
-           (finalists || announce(job, row, &best));
+    best.row = row;
+    best.best =
+        is_heat ? finalists + slice * job->samples : (runner *)job->out + row * job->samples;
+    for (size_t i = 0; job->is_final && i < job->heats * job->samples; i++)
+        if (finalists[i])
+            offer(&best, finalists[i]);
+    if (!job->is_final && !run_heat(job, row, job->classes * slice / slices,
+                                    job->classes * (slice + 1) / slices, &best))
+        return false;
+    if (best.waiting)
+        settle(&best);
+    return is_heat || announce(job, &best);
 }
 
 SR_KERNEL(race) {
     const sr_race *request = job;
-    podium empty = {malloc(sizeof(sr_runner) * request->samples), 0, request->samples};
-    bool sound = empty.runners || report_fault(request->fault, 0, SR_NO_MEMORY, 0);
+    // The queue is never larger than a row of weights.
+    size_t most_waiting = request->classes * cell_size(&request->weights) / (2 * sizeof(runner));
+    podium empty = {.room = request->samples,
+                    .patience = max_u64(min_u64(request->samples, most_waiting), 1),
+                    .whole_rank = whole_rank,
+                    .job = request};
+    empty.queue = malloc(2 * sizeof(runner) * empty.patience);
+    bool sound = empty.queue || report_fault(request->fault, 0, SR_NO_MEMORY, 0);
     FOR_ROWS_OF_TASK (row, request->split, task)
         sound = sound && run_row(request, row, task % request->split.slices, empty);
-    free(empty.runners);
+    free(empty.queue);
 }

@@ -5,11 +5,6 @@
 #include "table.h"
 
 typedef struct {
-    uint64_t rank; // orders as the ratio does; 0 for no one
-    uint64_t category;
-} sr_runner;
-
-typedef struct {
     sr_table weights;
     sr_draw noise; // exponentials of the weights' dtype and shape, which are never stored
     uint64_t seed;
@@ -17,7 +12,7 @@ typedef struct {
     sr_row_split split; // a slice is a share of the categories
     // With several slices, each leaves its best `samples` here, and then the job runs again with
     // `is_final` set and one slice, to choose among them.
-    sr_runner *finalists;
+    uint64_t *finalists;
     uint64_t heats;
     bool is_final;
     int64_t *out;

@@ -27,7 +27,7 @@ SR_INLINE float rounded_down(double value) {
 }
 
 // Checks one sum against `peak`, the greatest of those before it, and raises that.
-static bool check_sum(const sr_sample *job, uint64_t row, uint32_t category, double *peak) {
+SR_INLINE bool check_sum(const sr_sample *job, uint64_t row, uint32_t category, double *peak) {
     double sum = cell_at(&job->cdf, row, category);
     if (!isfinite(sum))
         return report_fault(job->fault, row, SR_CDF_NOT_A_NUMBER, category);

@@ -7,7 +7,7 @@ import numpy as np
 from stateless_rng._arguments import whole_number
 from stateless_rng._arrays import as_array, writable_view
 from stateless_rng._backend import checked_device
-from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, dtype_name, numpy_dtype
+from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, dtype_name, native, numpy_dtype
 from stateless_rng._gpus import DEFAULT_GPU, gpu_threads
 from stateless_rng._permutation import permute
 from stateless_rng._sampling import MAX_CATEGORIES, invert, race
@@ -19,7 +19,7 @@ MAX_PERMUTATION = 2**31 - 1  # PyTorch's limit on a GPU
 
 
 def _rows(name: str, value: Tensor) -> Array:
-    """A view with one row for each distribution, or a copy where the dtype is no native float."""
+    """A view with one row for each distribution."""
     array = as_array(name, value, brief=True)
     if array.ndim not in (1, 2) or not 1 <= array.shape[-1] <= MAX_CATEGORIES:
         raise ValueError(
@@ -27,11 +27,7 @@ def _rows(name: str, value: Tensor) -> Array:
         )
     if array.size // array.shape[-1] > MAX_ROWS:
         raise ValueError(f"{name} has shape {array.shape}; the limit is 2**35 rows")
-    if array.dtype.kind in "biu":
-        return array.astype(np.float64)
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder())
-    dtype_name(array.dtype, FLOATS + INTEGERS, f"the dtype of {name}")
+    dtype_name(native(array.dtype), FLOATS + INTEGERS, f"the dtype of {name}")
     return array
 
 

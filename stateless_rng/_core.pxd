@@ -72,6 +72,9 @@ cdef extern from "sample.h" nogil:
         int64_t row_stride
         int64_t stride
         sr_dtype dtype
+        bint is_swapped
+        char integer_kind
+        unsigned char integer_size
 
     ctypedef struct sr_row_split:
         uint64_t rows

@@ -97,13 +97,17 @@ cdef int fill_on_cpu(sr_fill *job) except -1:
 
 cdef int sample_on_cpu(sr_sample *job) except -1:
     cdef uint64_t rows = job.split.rows
-    # A row is prepared once for each slice, so a slice needs samples enough to repay that.
-    cdef uint64_t most_slices = job.samples // (job.classes // 8 + 4096) if job.out else 1
     cdef uint64_t work = rows * (
         200 * job.samples if has_few_samples(job) else 8 * job.samples + job.classes // 2
     )
     cdef int threads = threads_for(work)
-    job.split = split_rows(rows, sr_count_tasks(work, &threads), most_slices)
+    cdef uint64_t tasks = sr_count_tasks(work, &threads)
+    # Each slice prepares its row again: cheap beside many samples, and worth it for an idle thread.
+    cdef uint64_t most_slices = max(
+        job.samples // (2 * <uint64_t>job.classes + 4096),
+        min(job.samples // (job.classes // 8 + 4096), <uint64_t>threads),
+    )
+    job.split = split_rows(rows, tasks, most_slices if job.out else 1)
     return run_tasks(chosen.sample, job, count_row_tasks(job.split), threads)
 
 

@@ -63,3 +63,8 @@ def dtype_name(dtype: DType, allowed: tuple[str, ...], argument: str = "dtype") 
     if name not in allowed:
         raise ValueError(f"{argument} must be one of {', '.join(allowed)}, not {name}")
     return name
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The same dtype in this machine's byte order."""
+    return dtype if dtype.isnative else dtype.newbyteorder()

@@ -23,7 +23,7 @@ import numpy as np
 from stateless_rng._arguments import is_sequence
 from stateless_rng._arrays import as_array
 from stateless_rng._draw import CORE_DTYPES
-from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS
+from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, native
 from stateless_rng._gpus import DEFAULT_GPU
 
 cnp.import_array()
@@ -108,8 +108,7 @@ cdef double _probability(p) except -1:
 def _chances(p, Draw draw, index):
     """The part's probabilities, as the kernel reads them."""
     array = as_array("p", p, brief=True)
-    checked_dtype(array.dtype if array.dtype.isnative else array.dtype.name, _RANDINT_DTYPES,
-                  "the dtype of p")
+    checked_dtype(native(array.dtype), _RANDINT_DTYPES, "the dtype of p")
     try:
         array = array if array.shape == draw.shape else np.broadcast_to(array, draw.shape)
     except ValueError:

@@ -92,7 +92,9 @@ def trial_fill(draw, count, counter=(2**32 - 2, 0), skip=0, step=1, threads=GPU_
 
 
 cdef sr_table dense_table(cnp.ndarray array, str dtype):
-    return sr_table(cnp.PyArray_BYTES(array), array.strides[0], array.itemsize, CORE_DTYPES[dtype])
+    return sr_table(
+        cnp.PyArray_BYTES(array), array.strides[0], array.itemsize, CORE_DTYPES[dtype], False, 0, 0
+    )
 
 
 cdef Sample trial_sample(str dtype, bint with_probs, uint64_t rows, uint64_t samples, seed=SEED):

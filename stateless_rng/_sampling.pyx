@@ -1,4 +1,4 @@
-"""Runs the two kernels that sample categories, on two-dimensional float arrays."""
+"""Runs the two kernels that sample categories, on two-dimensional arrays."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -8,11 +8,12 @@ from stateless_rng cimport _core
 from stateless_rng._backend cimport sample_on
 from stateless_rng._core cimport sr_draw, sr_row_split, sr_sample, sr_table
 from stateless_rng._cursor cimport Cursor, single_cursor_at
+from stateless_rng._draw cimport checked_dtype
 
 import numpy as np
 
 from stateless_rng._draw import CORE_DTYPES
-from stateless_rng._dtypes import FLOATS, dtype_name
+from stateless_rng._dtypes import FLOATS, native
 
 cnp.import_array()
 
@@ -30,9 +31,6 @@ cdef extern from "sample.h":
         SR_TOO_FEW_POSSIBLE
 
 cdef extern from "race.h":
-    ctypedef struct sr_runner:
-        uint64_t rank
-
     ctypedef struct sr_race:
         sr_table weights
         sr_draw noise
@@ -40,7 +38,7 @@ cdef extern from "race.h":
         uint32_t classes
         uint32_t samples
         sr_row_split split
-        sr_runner *finalists
+        uint64_t *finalists
         uint64_t heats
         bint is_final
         int64_t *out
@@ -53,7 +51,14 @@ cdef sr_table table_of(cnp.ndarray array) except *:
     cdef sr_table table
     table.data = <const char *>cnp.PyArray_DATA(array)
     table.row_stride, table.stride = cnp.PyArray_STRIDE(array, 0), cnp.PyArray_STRIDE(array, 1)
-    table.dtype = CORE_DTYPES[dtype_name(array.dtype, FLOATS)]
+    cdef cnp.dtype stored = array.dtype
+    table.is_swapped = cnp.PyArray_ISBYTESWAPPED(array)
+    if stored.kind in b"biu":
+        table.integer_kind, table.integer_size = stored.kind, stored.itemsize
+        table.dtype = _core.SR_FLOAT64
+    else:
+        table.integer_kind = table.integer_size = 0
+        table.dtype = CORE_DTYPES[checked_dtype(native(stored), FLOATS, "dtype")]
     return table
 
 
@@ -118,11 +123,12 @@ cdef run_race(sr_race *job, uint64_t rows):
     cdef int threads = _core.threads_for(work)
     cdef uint64_t tasks = _core.sr_count_tasks(work, &threads)
     # A heat must be long beside its podium, or the final would repeat most of its work.
-    job.split = _core.split_rows(rows, tasks, job.classes // (256 * <uint64_t>job.samples + 8192))
+    cdef uint64_t most_heats = job.classes // (8 * <uint64_t>job.samples + 8192)
+    job.split = _core.split_rows(rows, tasks, min(most_heats, <uint64_t>threads))
     job.heats = job.split.slices
     if job.heats > 1:
-        finalists = np.zeros(rows * job.heats * job.samples * sizeof(sr_runner) // 8, np.uint64)
-        job.finalists = <sr_runner *>cnp.PyArray_DATA(finalists)
+        finalists = np.zeros(rows * job.heats * job.samples, np.uint64)
+        job.finalists = <uint64_t *>cnp.PyArray_DATA(finalists)
     _core.run_tasks(_core.kernels().race, job, _core.count_row_tasks(job.split), threads)
     if job.heats > 1:
         job.is_final, job.split = True, _core.split_rows(rows, 1, 1)

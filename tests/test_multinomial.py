@@ -1,5 +1,7 @@
 """Sampling categories. Rows that cite a report restate its fault as the right result."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -62,7 +64,10 @@ def test_sampling_a_cdf_equals_searchsorted(weights, dtype, samples, masked, thr
 
 @settings(max_examples=150)
 @given(
-    weight_tables(), st.sampled_from(FLOATS), st.sampled_from([1, 2, 40, 10**6]), st.integers(1, 3)
+    weight_tables(),
+    st.sampled_from(FLOATS),
+    st.sampled_from([1, 2, 40, 2000, 10**6]),
+    st.integers(1, 3),
 )
 def test_the_race_equals_sorting_weights_over_exponentials(weights, dtype, samples, threads):
     sr.set_num_threads(threads)
@@ -197,6 +202,46 @@ def test_inputs_as_people_pass_them():
         sr.multinomial(counts[0], 2, 1).shape == sr.sample_multinomial([0.5, 1], 2, 1).shape == (2,)
     )
     assert sr.multinomial(np.zeros((0, 4)), 2, 1).shape == (0, 2)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("code", ["?", "f2", "f4", "f8", *(k + s for k in "iu" for s in "1248")])
+def test_any_array_is_read_in_place(code, order):
+    dtype = np.dtype(order + code)
+    top = np.iinfo(dtype).max if dtype.kind in "iu" else 2
+    weights = np.random.default_rng(1).integers(top, size=(400, 3000), dtype="u8").astype(dtype)
+    plain = weights.astype(code if dtype.kind == "f" else float)
+    cdf = (np.arange(3000) / 2999 * np.ones((400, 1))).astype(dtype if code[0] == "f" else float)
+    draws = [
+        lambda table: sr.multinomial(table, 3, 1),
+        lambda table: sr.multinomial(table, 3, 1, replacement=True),
+        lambda table: sr.sample_multinomial(cdf, 3, 1, norm_probs=table),
+        lambda table: sr.sample_multinomial(cdf, 9, 1, norm_probs=table),
+    ]
+    for draw in draws:
+        tracemalloc.start()
+        drawn = draw(weights)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 100_000
+        assert_same_bits(drawn, draw(plain))
+        assert_same_bits(draw(scattered(weights)), drawn)
+    assert_same_bits(
+        sr.sample_multinomial(cdf, 9, 1), sr.sample_multinomial(cdf.astype(cdf.dtype.name), 9, 1)
+    )
+
+
+def test_a_negative_count_is_named():
+    with pytest.raises(ValueError, match="row 1 of weights has -2 at category 0"):
+        sr.multinomial(np.array([[1, 2], [-2, 5]], ">i2"), 1, 1)
+
+
+@pytest.mark.parametrize("samples", [1, 7, 900, 3000])
+def test_ratios_that_differ_only_in_their_last_bits(samples):
+    noise = sr.exponential(3000, 7, dtype="float64")
+    weights = noise * (1.5 + np.random.default_rng(0).integers(99, size=3000) * 2.0**-48)
+    expected = np.argsort(-(weights / noise), kind="stable")[:samples]
+    assert_same_bits(sr.multinomial(weights, samples, 7), expected)
 
 
 def test_tensors():

@@ -24,7 +24,7 @@ static size_t row_size(const sr_sample *job, const sr_table *table) {
 static void upload_table(session *self, const sampling *work, const sr_table *table, char *to) {
     size_t size = dtype_size(table->dtype), row_bytes = row_size(work->job, table);
     uint64_t rows = work->rows.end - work->rows.begin;
-    bool dense_rows = table->stride == (int64_t)size;
+    bool dense_rows = table->stride == (int64_t)size && !table->is_swapped;
     if (dense_rows && (rows == 1 || table->row_stride == (int64_t)row_bytes)) {
         upload(self, to, table->data, rows * row_bytes);
         return;
@@ -32,7 +32,8 @@ static void upload_table(session *self, const sampling *work, const sr_table *ta
     size_t bytes = dense_rows ? row_bytes : size;
     for (uint64_t row = 0; row < rows; row++)
         for (size_t i = 0; i * bytes < row_bytes; i++)
-            memcpy(work->staging + row * row_bytes + i * bytes, cell_address(table, row, i), bytes);
+            read_cell(table, cell_address(table, row, i), bytes,
+                      work->staging + row * row_bytes + i * bytes);
     upload(self, to, work->staging, rows * row_bytes);
 }
 

@@ -178,7 +178,12 @@ def test_a_subnormal_probability_is_possible():
 def test_strided_broadcast_and_slightly_falling_cdfs(small_chunks):
     cdf, probs = distributions(200, 50, np.float32)
     falling = cdf - np.float32(1e-6) * (np.arange(50) % 2) * (cdf > 0)
-    for table in (cdf[::-2], np.asfortranarray(cdf), np.broadcast_to(cdf[0], cdf.shape)):
+    for table in (
+        cdf[::-2],
+        np.asfortranarray(cdf),
+        np.broadcast_to(cdf[0], cdf.shape),
+        cdf.astype(">f4"),
+    ):
         assert_npu_agrees(sr.sample_multinomial, table, 40, 1)
     assert_npu_agrees(sr.sample_multinomial, falling.astype(np.float32), 40, 1)
     narrow = np.asfortranarray(probs).astype(np.float16)

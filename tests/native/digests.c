@@ -108,7 +108,7 @@ static void run_integers(void) {
 
 static void run_weighted(sr_dtype dtype) {
     int64_t size = dtype_size(dtype);
-    sr_table weights = {(char *)input, CLASSES * size, size, dtype};
+    sr_table weights = {(char *)input, CLASSES * size, size, .dtype = dtype};
     sr_row_split split = split_rows(ROWS, 3, 1);
     uint64_t *fault = &output[COUNT - 1];
     fill(described(SR_UNIFORM, dtype, ROWS * CLASSES, 0), 1, NULL, input);
