@@ -90,13 +90,13 @@ SR_INLINE size_t gather_some(walker *walk, gathered *pending, const run from) {
             turn = element / length;
             turn_start = turn * length;
         }
+        sr_place place = place_in_turn(walk->draw, piece, turn, element - turn_start);
+        uint64_t ahead = min_u64(min_u64(turn_start + length, piece->count) - element,
+                                 (1ull << 32) - (uint32_t)place.counter.subsequence);
         size_t alike = 1;
-        uint64_t ahead = min_u64(turn_start + length, piece->count) - element;
         if (walk->draw->layout == SR_GRID && (uint64_t)from.step < ahead)
             alike = (n - done - 1) * from.step < ahead ? n - done : divide_up(ahead, from.step);
-        add_places(pending, first + done, alike,
-                   place_in_turn(walk->draw, piece, turn, element - turn_start),
-                   (uint32_t)from.step);
+        add_places(pending, first + done, alike, place, (uint32_t)from.step);
         done += alike;
         element += alike * from.step;
     }

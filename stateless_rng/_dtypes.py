@@ -18,6 +18,7 @@ WHOLE_NUMBERS = {
     **{name: (-(2**bits), 2**bits) for name, bits in zip(FLOATS, (24, 53, 11, 8), strict=True)},
 }
 
+_AMBIGUOUS = ("float", "int")
 _ALIASES = {
     "half": "float16",
     "fp16": "float16",
@@ -43,12 +44,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 def _name_of(dtype: DType) -> str:
     if isinstance(dtype, str) or type(dtype).__module__ == "torch":
         name = str(dtype).strip().lower().rpartition(".")[2]
-        if name in ("float", "int"):
-            raise ValueError(
-                f"dtype {dtype!r} is {name}32 in PyTorch but {name}64 in NumPy; say which"
-            )
         name = _ALIASES.get(name, name)
-        if name in FLOATS + INTEGERS:
+        if name in FLOATS + INTEGERS + _AMBIGUOUS:
             return name
     resolved = np.dtype(dtype)
     return resolved.name if resolved.isnative else f"byte-swapped {resolved.name}"
@@ -58,8 +55,17 @@ def dtype_name(dtype: DType, allowed: tuple[str, ...], argument: str = "dtype") 
     """The NumPy name of a dtype, which must be one of `allowed`."""
     try:
         name = _name_of(dtype)
-    except (TypeError, SyntaxError):  # NumPy parses some strings as Python
+    except (
+        OverflowError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ):  # NumPy parses some strings as Python
         name = repr(dtype)
+    if name in _AMBIGUOUS:
+        raise ValueError(
+            f"{argument} {dtype!r} is {name}32 in PyTorch but {name}64 in NumPy; say which"
+        )
     if name not in allowed:
         raise ValueError(f"{argument} must be one of {', '.join(allowed)}, not {name}")
     return name

@@ -8,13 +8,7 @@ import numpy as np
 
 from stateless_rng._arrays import writable_view
 from stateless_rng._ema_shadows import Shadow, shadow_dtype
-from stateless_rng._tensors import is_torch_tensor
 from stateless_rng._types import Array, Tensor
-
-
-def is_conjugated(variable: Tensor) -> bool:
-    """A brief view would drop a pending conjugation, which a lasting one refuses."""
-    return is_torch_tensor(variable) and bool(variable.is_conj())
 
 
 class Assignment(NamedTuple):
@@ -27,7 +21,7 @@ class Assignment(NamedTuple):
     @classmethod
     def of_stored(cls, name: str, variable: Tensor, contents: Array) -> "Assignment":
         label = f"variable {name!r}"
-        view = writable_view(label, variable, brief=not is_conjugated(variable))
+        view = writable_view(label, variable, brief=True)
         return cls(variable, _fitting(label, view, contents), contents)
 
     @classmethod

@@ -24,7 +24,6 @@ from stateless_rng._ema_archives import (
     reporting_damage,
     write_archive,
 )
-from stateless_rng._ema_assignment import is_conjugated
 from stateless_rng._ema_shadows import name_of
 from stateless_rng._ema_state import check_version, shadow_name
 from stateless_rng._types import Array, Tensor
@@ -35,7 +34,7 @@ LARGEST_CHECKSUM = 2**32 - 1
 
 
 def storable(name: str, variable: Tensor) -> Array:
-    array = as_array(f"variable {name!r}", variable, brief=not is_conjugated(variable))
+    array = as_array(f"variable {name!r}", variable, brief=True)
     if name_of(array.dtype) not in SAFETENSORS_CODES:
         raise TypeError(f"variable {name!r} is {array.dtype}, which a checkpoint cannot hold")
     return array

@@ -39,8 +39,8 @@ cdef extern from "permutation.h":
 
     void sr_plan_deal(sr_permutation *job)
 
-# Buckets hold up to 2**14 entries, and there are at least 2**9, because dealing stalls when a bucket
-# comes up twice running.
+# Buckets hold up to 2**14 entries, and there are at least 2**9, because dealing stalls when a
+# bucket comes up twice running.
 cdef int BUCKET_BITS = 14, FEWEST_BUCKETS_BITS = 9
 cdef uint64_t WORK_PER_ENTRY = 4
 

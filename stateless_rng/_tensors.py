@@ -38,8 +38,8 @@ def view_of_tensor(name: str, tensor: Tensor, brief: bool) -> Array:
             )
         if tensor.requires_grad:
             tensor = tensor.detach()
-        # DLPack gives the same memory under another storage, but would drop a pending negation.
-        if brief and not tensor.is_neg():
+        # DLPack gives the same memory under another storage, but would drop a pending sign.
+        if brief and not tensor.is_neg() and not tensor.is_conj():
             tensor = torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
         if tensor.dtype == torch.bfloat16:  # which NumPy does not know
             array: Array = tensor.view(torch.int16).numpy().view(numpy_dtype("bfloat16"))

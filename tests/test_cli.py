@@ -181,7 +181,7 @@ def attempt(*words):
 
 OPTIONS = [
     *((f"{draw} 2,3", option) for draw in cli.ELEMENTWISE for option in cli.ELEMENTWISE[draw]),
-    *(("normal 2,3", option) for option in ("seed", "offset", "gpu", "device", "index")),
+    *(("normal 2,3", option) for option in ("seed", "offset", "gpu", "dtype", "device", "index")),
     *(("randperm 3", option) for option in ("seed", "offset", "gpu")),
 ]
 odd_words = st.one_of(
