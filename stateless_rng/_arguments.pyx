@@ -10,7 +10,7 @@ import numpy as np
 
 from stateless_rng._arrays import as_array
 
-cdef object UINT64_END = 2**64
+cdef object UINT64_END = 2**64, MAX_SEEDS = 2**32, DTYPE = np.dtype
 cdef Py_ssize_t MAX_DIMENSIONS = 64
 
 
@@ -53,14 +53,23 @@ cpdef double real_number(str name, value) except? -1:
 
 def is_sequence(value):
     """Whether a seed or a shape is several numbers rather than one."""
-    return isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0
+    if isinstance(value, (tuple, list, range)):
+        return True
+    return not isinstance(value, (type, DTYPE)) and getattr(value, "ndim", 0) > 0
+
+
+cpdef object length_of(sequence):
+    """Also for a range that is too long for `len`."""
+    if type(sequence) is range and sequence:
+        return sequence.index(sequence[-1]) + 1
+    return len(sequence)
 
 
 cpdef tuple checked_shape(shape):
     if type(shape) is int or (type(shape) is not tuple and not is_sequence(shape)):
         shape = (shape,)
-    if len(shape) > MAX_DIMENSIONS:
-        raise ValueError(f"shape has {len(shape)} dimensions; the limit is {MAX_DIMENSIONS}")
+    if length_of(shape) > MAX_DIMENSIONS:
+        raise ValueError(f"shape has {length_of(shape)} dimensions; the limit is {MAX_DIMENSIONS}")
     cdef tuple lengths = tuple(shape)
     cdef long long count, size = 1
     cdef int overflow = 0
@@ -92,15 +101,21 @@ cpdef uint64_t checked_seed(seed) except? 1:
     return PyLong_AsUnsignedLongLongMask(number)
 
 
+def limit_seed_count(seeds):
+    if length_of(seeds) > MAX_SEEDS:
+        raise ValueError(f"seed lists {length_of(seeds)} numbers; the limit is 2**32")
+
+
 def checked_seeds(seeds):
     """A new uint64 array."""
     if getattr(seeds, "ndim", 1) != 1:
         raise ValueError(f"seed must be one number or a flat sequence, not of shape {seeds.shape}")
+    limit_seed_count(seeds)
     if hasattr(seeds, "shape"):
         seeds = as_array("seed", seeds)
         if seeds.dtype.kind in "iu":
             return seeds.astype(np.uint64)
-    return np.array([checked_seed(seed) for seed in seeds], np.uint64)
+    return np.fromiter(map(checked_seed, seeds), np.uint64, len(seeds))
 
 
 cpdef uint64_t checked_offset(offset) except? 1:

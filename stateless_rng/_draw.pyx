@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uintptr_t
 
 from stateless_rng cimport _core
-from stateless_rng._arguments cimport checked_shape
+from stateless_rng._arguments cimport checked_shape, length_of
 from stateless_rng._backend cimport checked_device, fill_npu_tensor, fill_on, tensor_on_npu
 from stateless_rng._core cimport sr_axis
 from stateless_rng._cursor cimport cursor_at
@@ -66,6 +66,14 @@ cdef uint64_t checked_gpu(gpu) except 0:
     return threads
 
 
+cdef check_seed_count(seeds, tuple shape):
+    if shape[:1] != (length_of(seeds),):
+        raise ValueError(
+            f"seed lists {length_of(seeds)} seeds, but shape {shape} needs one for each row of "
+            "its first axis"
+        )
+
+
 cdef Draw start_draw(shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
     cdef Draw draw = Draw.__new__(Draw)
     draw.start(shape, seed, offset, dtype, dtypes, gpu, out, index, device)
@@ -82,13 +90,12 @@ cdef class Draw:
     cdef start(self, shape, seed, offset, dtype, tuple dtypes, gpu, out, index, device):
         """The first of `dtypes`, which are those allowed, is the default."""
         self.shape = self.part_shape = checked_shape(shape)
+        if type(seed) is range:  # before it is read, which could take minutes
+            check_seed_count(seed, self.shape)
         self.cursor = cursor_at(seed, offset)
         self.seeds = self.cursor.seeds
-        if self.seeds is not None and self.shape[:1] != (len(self.seeds),):
-            raise ValueError(
-                f"seed lists {len(self.seeds)} seeds, but shape {self.shape} needs one for each "
-                "row of its first axis"
-            )
+        if self.seeds is not None:
+            check_seed_count(self.seeds, self.shape)
         self.job.draw.gpu_threads = checked_gpu(gpu)
         self.job.draw.count = 1
         for length in self.shape if self.seeds is None else self.shape[1:]:

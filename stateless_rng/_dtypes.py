@@ -55,12 +55,7 @@ def dtype_name(dtype: DType, allowed: tuple[str, ...], argument: str = "dtype") 
     """The NumPy name of a dtype, which must be one of `allowed`."""
     try:
         name = _name_of(dtype)
-    except (
-        OverflowError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ):  # NumPy parses some strings as Python
+    except (OverflowError, SyntaxError, TypeError, ValueError):  # NumPy parses strings as Python
         name = repr(dtype)
     if name in _AMBIGUOUS:
         raise ValueError(

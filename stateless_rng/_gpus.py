@@ -4,7 +4,7 @@ import functools
 import re
 from types import MappingProxyType
 
-from stateless_rng._arguments import is_sequence, whole_number
+from stateless_rng._arguments import is_sequence, length_of, whole_number
 from stateless_rng._types import Gpu
 
 DEFAULT_GPU = "H20"  # the layout of CANN's operators
@@ -69,7 +69,7 @@ def gpu_threads(gpu: Gpu) -> int:
     """How many threads the GPU holds at once."""
     if isinstance(gpu, str):
         return _threads_of_model(gpu)
-    if not is_sequence(gpu) or len(gpu) != 2:
+    if not is_sequence(gpu) or length_of(gpu) != 2:
         raise TypeError(f"gpu must be a name or (sms, threads_per_sm), not {gpu!r}")
     sms, threads_per_sm = (whole_number("gpu", count) for count in gpu)
     if sms < 1 or threads_per_sm < 1 or threads_per_sm % 256:

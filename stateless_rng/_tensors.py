@@ -1,6 +1,10 @@
 """NumPy views of PyTorch's CPU tensors. PyTorch is never imported here, only found."""
 
+import functools
 import sys
+from typing import Any
+
+import numpy as np
 
 from stateless_rng._dtypes import numpy_dtype
 from stateless_rng._types import Array, Tensor
@@ -15,7 +19,7 @@ def is_torch_tensor(value: object) -> bool:
 
 
 def _has_storage(tensor: Tensor) -> bool:
-    """PyTorch makes a view even where the storage has been freed or shrunk."""
+    """PyTorch makes a view even where the storage has been freed or shrunk, or is a stand-in."""
     try:
         reach = tensor.numel()
     except ValueError:  # a lazy module's parameter
@@ -23,12 +27,32 @@ def _has_storage(tensor: Tensor) -> bool:
     if reach and not tensor.is_contiguous():
         reach = 1 + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
     end = (tensor.storage_offset() + reach) * tensor.element_size()
-    return not reach or bool(end <= tensor.untyped_storage().nbytes())
+    return not reach or bool(end <= tensor.untyped_storage().nbytes() and tensor.data_ptr())
+
+
+@functools.cache
+def _numpy_dtype_of(torch_dtype: object) -> np.dtype[Any]:
+    return numpy_dtype(str(torch_dtype).removeprefix("torch."))
+
+
+class _Memory:
+    """A tensor's elements, as `size` bytes each, for `np.asarray`. The storage stays resizable."""
+
+    __slots__ = ("__array_interface__", "storage")
+
+    def __init__(self, tensor: Tensor, size: int) -> None:
+        self.storage = tensor.untyped_storage()
+        strides = None if tensor.is_contiguous() else tuple(size * s for s in tensor.stride())
+        self.__array_interface__ = {
+            "data": (tensor.data_ptr(), False),
+            "shape": tensor.shape,
+            "strides": strides,
+            "typestr": f"|V{size}",
+        }
 
 
 def view_of_tensor(name: str, tensor: Tensor, brief: bool) -> Array:
     """A view fixes the size of the storage for good, unless it is `brief`: gone with the call."""
-    torch = sys.modules["torch"]
     if not tensor.is_cpu:
         raise ValueError(f"{name} must be on the CPU, not on {tensor.device}")
     try:
@@ -36,18 +60,17 @@ def view_of_tensor(name: str, tensor: Tensor, brief: bool) -> Array:
             raise ValueError(
                 f"{name} has no contents: it is uninitialised, or its storage was freed"
             )
-        if tensor.requires_grad:
-            tensor = tensor.detach()
-        # DLPack gives the same memory under another storage, but would drop a pending sign.
-        if brief and not tensor.is_neg() and not tensor.is_conj():
-            tensor = torch.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
-        if tensor.dtype == torch.bfloat16:  # which NumPy does not know
-            array: Array = tensor.view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
+        dtype = _numpy_dtype_of(tensor.dtype)
+        # Tensor.numpy refuses a pending negation or conjugation, which the memory does not show.
+        if brief and tensor.numel() and not tensor.is_neg() and not tensor.is_conj():
+            array = np.asarray(_Memory(tensor, dtype.itemsize))
+        elif tensor.dtype is sys.modules["torch"].bfloat16:  # which NumPy does not know
+            array = tensor.detach().view(sys.modules["torch"].int16).numpy()
         else:
-            array = tensor.numpy()
-    except (BufferError, RuntimeError, TypeError) as error:
+            array = tensor.detach().numpy()
+    except (RuntimeError, TypeError) as error:
         raise TypeError(f"{name} must be a plain dense tensor: {error}") from None
-    return array
+    return array.view(dtype)
 
 
 def ask_for_huge_pages(view: Array) -> None:

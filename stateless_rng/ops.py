@@ -58,8 +58,8 @@ def stateless_normal(
     (mean, dtype), (stdev, stdev_dtype) = _first_item("mean", mean), _first_item("stdev", stdev)
     if dtype != stdev_dtype:
         raise TypeError(f"mean and stdev must have one dtype, not {dtype} and {stdev_dtype}")
-    if not stdev >= 0:
-        raise ValueError(f"stdev must be zero or more, not {stdev}")
+    if not 0 <= stdev < 2**128:
+        raise ValueError(f"stdev must be zero or more, and fit float32, not {stdev}")
     seed, offset = _int64("seed", seed), _int64("offset", offset)
     return normal(shape, seed, offset, mean=mean, std=stdev, dtype=dtype, gpu="H20", device=device)
 

@@ -7,10 +7,12 @@ from stateless_rng._arguments cimport checked_seed, real_number, whole_number
 from stateless_rng._backend cimport fill_on
 from stateless_rng._core cimport advance_blocks, sr_fill
 
+import reprlib
+
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence, SeedSequence
 
-from stateless_rng._arguments import is_sequence
+from stateless_rng._arguments import is_sequence, limit_seed_count
 
 # A position is subsequence * WORDS_IN_SUBSEQUENCE + offset.
 cdef object WORDS_IN_SUBSEQUENCE = 2**66, PERIOD = 2**130, UINT64_END = 2**64
@@ -68,7 +70,12 @@ cdef object checked_position(subsequence, offset):
 
 cdef object key_or_sequence(seed):
     """Any of NumPy's seeds, checked by NumPy. As there, [1] is the same seed as 1."""
-    sequence = SeedSequence(seed)
+    if is_sequence(seed):
+        limit_seed_count(seed)
+    try:
+        sequence = SeedSequence(seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"seed {reprlib.repr(seed)}: {error}") from None
     if is_sequence(seed) and len(seed) == 1:
         seed = seed[0]
     return int(seed) if isinstance(seed, (int, np.integer)) and seed < UINT64_END else sequence

@@ -225,7 +225,8 @@ def test_tensors_without_memory_of_their_own_are_refused():
     freed, shrunk = torch.zeros(1000), torch.zeros(1000)
     freed.untyped_storage().resize_(0)
     shrunk.untyped_storage().resize_(8)
-    for tensor in (freed, shrunk, torch.empty(1000, device="meta"), torch.zeros(1).expand(1000)):
+    stand_ins = torch.empty(1000, device="meta"), torch._to_functional_tensor(torch.zeros(1000))
+    for tensor in (freed, shrunk, *stand_ins, torch.zeros(1).expand(1000)):
         with pytest.raises(ValueError, match=r"^out "):
             sr.normal(1000, 1, out=tensor)
 

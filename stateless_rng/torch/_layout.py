@@ -1,22 +1,15 @@
 """In which order PyTorch's CUDA kernels visit the elements of a tensor."""
 
-import ctypes
-import functools
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 
-from stateless_rng._dtypes import FLOATS, INTEGERS, dtype_name, numpy_dtype
-from stateless_rng._types import Array
 from stateless_rng.torch._dtensor import fill_shard, is_dtensor
 from stateless_rng.torch._errors import cannot_reproduce
 
 INDEX_LIMIT = 2**31  # A kernel's output is split into pieces from this many bytes.
-_QUICK_LIMIT = 2**20
-_Memory: Any = ctypes.c_char * _QUICK_LIMIT
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:
@@ -64,23 +57,6 @@ def check_writable(tensor: torch.Tensor) -> None:
         raise cannot_reproduce("a view with gaps that spans 2 GiB or more")
 
 
-@functools.cache
-def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    return numpy_dtype(dtype_name(dtype, FLOATS + INTEGERS))
-
-
-def _quick_view(tensor: torch.Tensor) -> torch.Tensor | Array:
-    """An array over a small contiguous tensor that is the whole of its storage, or else the tensor.
-
-    The checks and the view that `out=` makes of a tensor would cost more than such a draw.
-    """
-    size = tensor.nbytes
-    whole = tensor.untyped_storage().nbytes() == size and not tensor.storage_offset()
-    if not (whole and size <= _QUICK_LIMIT and (address := tensor.data_ptr())):
-        return tensor
-    return np.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), _Memory.from_address(address))
-
-
 def fill(
     tensor: torch.Tensor,
     draw: Callable[..., Any],
@@ -94,7 +70,7 @@ def fill(
         fill_shard(tensor, order or memory_order(tensor), draw, parameters)
         return tensor
     if tensor.is_contiguous() and (order is None or list(order) == sorted(order)):
-        out = _quick_view(tensor)
+        out = tensor
     else:
         check_writable(tensor)
         out = tensor.permute(tuple(order or memory_order(tensor)))
