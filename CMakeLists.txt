@@ -34,7 +34,7 @@ foreach(source ${modules})
   target_include_directories(${module} PRIVATE src)
   target_compile_definitions(${module} PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
                                                NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
-  target_compile_options(${module} PRIVATE -O2 ${exact_arithmetic})
+  target_compile_options(${module} PRIVATE -O2 $<$<C_COMPILER_ID:GNU>:-ftree-vectorize> ${exact_arithmetic})
   target_link_libraries(${module} PRIVATE Python::NumPy)
   install(TARGETS ${module} DESTINATION stateless_rng)
 endforeach()

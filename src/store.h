@@ -90,9 +90,9 @@ SR_INLINE void store_integers32(const sr_draw *draw, uint32_t *__restrict values
     }
 }
 
-SR_INLINE uint64_t join_words(const uint32_t *words, size_t i) {
+SR_INLINE uint64_t join_words(const void *words, size_t i) {
     uint64_t value;
-    memcpy(&value, words + 2 * i, sizeof value);
+    memcpy(&value, (const char *)words + 8 * i, sizeof value);
     return value;
 }
 

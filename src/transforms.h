@@ -246,16 +246,13 @@ SR_STAGE void modulo32(const sr_draw *draw, const uint32_t *words, size_t n, cha
 SR_STAGE void modulo64(const sr_draw *draw, const uint32_t *high_words, const uint32_t *low_words,
                        size_t n, char *out) {
     uint64_t span = draw->span, inverse = draw->span_inverse;
-    if (span == 0) {
-        STORE_EACH(uint64_t, (uint64_t)high_words[i] << 32 | low_words[i])
+    // In three passes, of which only the second is left to scalar code.
+    STORE_EACH(uint64_t, (uint64_t)high_words[i] << 32 | low_words[i])
+    if (span == 0)
         return;
-    }
-    for (size_t i = 0; i < n; i++) {
-        uint64_t bits = (uint64_t)high_words[i] << 32 | low_words[i];
-        uint64_t rest = bits - multiply_high64(bits, inverse) * span;
-        rest = min_u64(rest, rest - span);
-        memcpy(out + 8 * i, &rest, 8);
-    }
+    SR_UNROLL(4)
+    STORE_EACH(uint64_t, join_words(out, i) - multiply_high64(join_words(out, i), inverse) * span)
+    STORE_EACH(uint64_t, min_u64(join_words(out, i), join_words(out, i) - span))
 }
 
 // NumPy's [0, 1): the top 24 bits.

@@ -13,6 +13,7 @@ device  "auto", "cpu", "npu" or "npu:N". The result is the same on each.
 
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from libc.stdint cimport uint32_t
 
 from stateless_rng cimport _core
 from stateless_rng._arguments cimport real_number, whole_number
@@ -27,8 +28,6 @@ from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, native
 from stateless_rng._gpus import DEFAULT_GPU
 
 cnp.import_array()
-
-cdef object _FLOAT32 = np.dtype(np.float32), _BITS_OF_ONE = np.float32(1).view(np.uint32)
 
 _RANDINT_DTYPES = INTEGERS + FLOATS
 _BERNOULLI_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64") + FLOATS
@@ -105,6 +104,18 @@ cdef double _probability(p) except -1:
     return number
 
 
+cdef bint is_plainly_chances(cnp.ndarray array) noexcept:
+    """Whether it is contiguous float32 from +0 to 1: as unsigned integers, those come first."""
+    if cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT32 or not cnp.PyArray_ISCARRAY_RO(array):
+        return False
+    cdef const uint32_t *bits = <uint32_t *>cnp.PyArray_DATA(array)
+    cdef uint32_t bits_of_one = 0x3F800000, signs = 0
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(array)):
+        signs |= bits[i] | (bits_of_one - bits[i])
+    return signs >> 31 == 0
+
+
 def _chances(p, Draw draw, index):
     """The part's probabilities, as the kernel reads them."""
     array = as_array("p", p, brief=True)
@@ -114,8 +125,7 @@ def _chances(p, Draw draw, index):
     except ValueError:
         raise ValueError(f"p has shape {array.shape}, which does not fit {draw.shape}") from None
     part = array if index is Ellipsis else np.asarray(array[index])
-    # As unsigned integers, the float32 numbers from +0 to 1 come before all others.
-    if part.dtype != _FLOAT32 or (part.size and part.view(np.uint32).max() > _BITS_OF_ONE):
+    if not is_plainly_chances(part):
         if part.size and not (part.min() >= 0 and part.max() <= 1):
             raise ValueError(f"p must be from 0 to 1, not {part[~((part >= 0) & (part <= 1))][0]}")
     chances = cnp.PyArray_FROM_OTF(

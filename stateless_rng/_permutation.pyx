@@ -54,7 +54,9 @@ cdef sort_keys(sr_permutation *job):
     cdef uint64_t n = job.keys.count
     cdef int size_bits = <int>ceil(log2(n))
     if size_bits <= SR_WHOLE_SORT_BITS:
-        spare = np.empty(n, np.uint64)
+        # Half is never touched. Were it the result's size, glibc would return both to the system
+        # after every call, and the page faults would double the time.
+        spare = np.empty(2 * n, np.uint64)
         job.spare, job.bucket_bits, job.shares = <uint64_t *>cnp.PyArray_DATA(spare), 0, 1
         run_phase(job, SR_SORT_WHOLE, 1)
         return
