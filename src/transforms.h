@@ -38,8 +38,8 @@ SR_INLINE void squares_loop(sfu_inputs *sfu, uint32_t rows, size_t n, bool with_
     FOR_BATCHES (i, n) {
         // Two vectors share the squarer's 16-bit lanes.
         SR_UNROLL_FULLY
-        for (size_t first = i; first < i + BATCH * LANES; first += 2 * LANES) {
-            size_t second = first + (BATCH > 1) * LANES;
+        for (int j = 0; j < BATCH; j += 2) {
+            size_t first = i + j * LANES, second = first + (BATCH > 1) * LANES;
             u32v low = load_u32(sfu->arguments + first), high = load_u32(sfu->arguments + second);
             store_u32(sfu->keys + first, rom_key(low, rows));
             store_u32(sfu->keys + second, rom_key(high, rows));
