@@ -64,22 +64,22 @@ SR_STAGE void squares_stage(sfu_inputs *sfu, uint32_t rows, size_t n, bool with_
         squares_loop(sfu, rows, n, false);
 }
 
-// Box-Muller's angle in radians, and the square of its radius times the sine's scale.
+// Box-Muller's angle in radians, and the logarithm that gives its radius.
 SR_STAGE void polar32_stage(const uint32_t *radius_words, const uint32_t *angle_words, size_t n,
-                            float *squared_radii, float *radians) {
+                            float *logs, float *radians) {
     FOR_BATCHES (i, n) {
         FOR_BATCH (j)
-            store_f32(AT(squared_radii), unit32(load_u32(AT(radius_words))));
+            store_f32(AT(logs), unit32(load_u32(AT(radius_words))));
         FOR_BATCH (j)
             store_f32(AT(radians), radians32(load_u32(AT(angle_words))));
     }
     FOR_BATCHES (i, n) {
         f32v values[BATCH];
         FOR_BATCH (j)
-            values[j] = load_f32(AT(squared_radii));
+            values[j] = load_f32(AT(logs));
         log32(values);
         FOR_BATCH (j)
-            store_f32(AT(squared_radii), values[j] * (-2 * SFU_SINE_SCALE * SFU_SINE_SCALE));
+            store_f32(AT(logs), values[j]);
     }
 }
 
@@ -94,9 +94,8 @@ SR_STAGE void phase_stage(const float *radians, uint32_t turn, size_t n, uint32_
     }
 }
 
-SR_INLINE void sine_loop(const sr_rom *__restrict rom, const sfu_inputs *sfu,
-                         const uint32_t *angles, size_t n, float *sines, float *cosines,
-                         bool with_cosines) {
+SR_INLINE void sine_loop(const sr_rom *__restrict rom, const sfu_inputs *sfu, size_t n,
+                         float *sines, float *cosines, bool with_cosines) {
     FOR_BATCHES (i, n) {
         rom_rows rows[BATCH][2];
         u32v rises[BATCH][2];
@@ -109,56 +108,61 @@ SR_INLINE void sine_loop(const sr_rom *__restrict rom, const sfu_inputs *sfu,
                     sfu_sine_rise(~phase, rows[j][1], load_u32(AT(sfu->mirrored_squares)));
         }
         FOR_BATCH (j) {
-            f32v sine = sfu_sine_magnitude(rows[j][0], rises[j][0]);
-            store_f32(AT(sines), sfu_signed(sine, load_u32(AT(angles))));
-            if (with_cosines) {
-                f32v cosine = sfu_sine_magnitude(rows[j][1], rises[j][1]);
-                store_f32(AT(cosines), sfu_signed(cosine, load_u32(AT(sfu->arguments))));
-            }
+            store_f32(AT(sines), sfu_sine_magnitude(rows[j][0], rises[j][0]));
+            if (with_cosines)
+                store_f32(AT(cosines), sfu_sine_magnitude(rows[j][1], rises[j][1]));
         }
     }
 }
 
-SR_STAGE void sine_stage(const sr_rom *rom, const sfu_inputs *sfu, const uint32_t *angles, size_t n,
-                         float *sines, float *cosines) {
+// Without their signs.
+SR_STAGE void sine_stage(const sr_rom *rom, const sfu_inputs *sfu, size_t n, float *sines,
+                         float *cosines) {
     if (cosines)
-        sine_loop(rom, sfu, angles, n, sines, cosines, true);
+        sine_loop(rom, sfu, n, sines, cosines, true);
     else
-        sine_loop(rom, sfu, angles, n, sines, cosines, false);
+        sine_loop(rom, sfu, n, sines, cosines, false);
 }
 
-// The square roots wait until here, where their slow unit overlaps the writes to memory.
-SR_STAGE void scale_normal32_stage(const sr_draw *draw, const float *squared_radii,
-                                   const float *sines, const float *cosines, size_t n, char *first,
-                                   char *second) {
+// What Box-Muller's stages hand on.
+typedef struct {
+    sfu_inputs sfu; // of the phases
+    uint32_t angles[TILE];
+    float logs[TILE], sines[TILE], cosines[TILE];
+} polar_tile;
+
+// The square roots wait until here, where their slow unit overlaps the writes to memory, and leaves
+// the others time for the signs.
+SR_STAGE void scale_normal32_stage(const sr_draw *draw, const polar_tile *polar, size_t n,
+                                   char *first, char *second) {
     f32v scale = splat_bits32(draw->scale), shift = splat_bits32(draw->shift);
     FOR_LANES (i, n) {
-        f32v radius = sqrt32(load_f32(squared_radii + i));
-        store_f32(first + 4 * i, scale_and_shift32(radius * load_f32(sines + i), scale, shift));
-        if (second)
-            store_f32(second + 4 * i,
-                      scale_and_shift32(radius * load_f32(cosines + i), scale, shift));
+        f32v radius = sqrt32(load_f32(polar->logs + i) * (-2 * SFU_SINE_SCALE * SFU_SINE_SCALE));
+        f32v sine = sfu_signed(load_f32(polar->sines + i), load_u32(polar->angles + i));
+        store_f32(first + 4 * i, scale_and_shift32(radius * sine, scale, shift));
+        if (second) {
+            f32v cosine =
+                sfu_signed(load_f32(polar->cosines + i), load_u32(polar->sfu.arguments + i));
+            store_f32(second + 4 * i, scale_and_shift32(radius * cosine, scale, shift));
+        }
     }
 }
 
 #define QUARTER_TURN (1u << 23)
 
 SR_INLINE void normal32(const sr_tile *tile) {
-    SR_ALIGNED float squared_radii[TILE], sines[TILE], room[TILE];
-    SR_ALIGNED uint32_t angles[TILE];
-    SR_ALIGNED sfu_inputs sfu;
+    SR_ALIGNED polar_tile polar;
     size_t n = tile->count;
     // A cosine alone is the sine a quarter turn on.
     uint32_t turn = tile->values[0] ? 0 : QUARTER_TURN;
     char *first = tile->values[turn != 0], *second = turn ? NULL : tile->values[1];
-    float *cosines = second ? room : NULL;
-    polar32_stage(tile->words[0], tile->words[1], n, squared_radii, sines);
+    polar32_stage(tile->words[0], tile->words[1], n, polar.logs, polar.sines);
     begin_truncation();
-    phase_stage(sines, turn, n, angles, sfu.arguments);
-    squares_stage(&sfu, 64, n, second != NULL);
-    sine_stage(&tile->roms->sine, &sfu, angles, n, sines, cosines);
+    phase_stage(polar.sines, turn, n, polar.angles, polar.sfu.arguments);
+    squares_stage(&polar.sfu, 64, n, second != NULL);
+    sine_stage(&tile->roms->sine, &polar.sfu, n, polar.sines, second ? polar.cosines : NULL);
     end_truncation();
-    scale_normal32_stage(tile->draw, squared_radii, sines, cosines, n, first, second);
+    scale_normal32_stage(tile->draw, &polar, n, first, second);
 }
 
 // The upper bound folds back to the lower.

@@ -58,3 +58,9 @@ def test_neon(here, tmp_path):
 
 def test_a_cpu_without_avx2_takes_the_scalar_kernels(program, here):
     assert digests("qemu-x86_64", "-cpu", "Nehalem", program) == {"scalar": here["scalar"]}
+
+
+def test_the_software_multiply_add_equals_the_c_librarys(program):
+    wrong, near_ties = map(int, subprocess.check_output(program.with_name("soft_fma")).split())
+    assert wrong == 0
+    assert near_ties > 1000

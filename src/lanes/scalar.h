@@ -1,6 +1,15 @@
 // One lane, in portable C.
 #pragma once
 
+#if defined(__x86_64__) && !defined(__FMA__) && !defined(SR_NO_DOUBLE)
+#include "soft_fma.h"
+#define FUSED32 soft_fma32
+#define FUSED64 soft_fma64
+#else
+#define FUSED32 __builtin_fmaf
+#define FUSED64 __builtin_fma
+#endif
+
 #define LANES 1
 #define WIDE_LANES 1
 #define ROM_KEY_SHIFT 0
@@ -32,7 +41,7 @@ SR_INLINE f32v unsigned_to_float(u32v value) { return (f32v)value; }
 SR_INLINE u32v lane_numbers(void) { return 0; }
 
 #ifndef SR_ISA_simt
-SR_INLINE f32v fma32(f32v a, f32v b, f32v c) { return __builtin_fmaf(a, b, c); }
+SR_INLINE f32v fma32(f32v a, f32v b, f32v c) { return FUSED32(a, b, c); }
 SR_INLINE f32v sqrt32(f32v value) { return __builtin_sqrtf(value); }
 #endif
 
@@ -92,7 +101,7 @@ SR_INLINE f64v as_double(u64v bits) {
     return value;
 }
 SR_INLINE f64v u53_to_double(u64v value) { return (f64v)(int64_t)value; }
-SR_INLINE f64v fma64(f64v a, f64v b, f64v c) { return __builtin_fma(a, b, c); }
+SR_INLINE f64v fma64(f64v a, f64v b, f64v c) { return FUSED64(a, b, c); }
 SR_INLINE f64v sqrt64(f64v value) { return __builtin_sqrt(value); }
 SR_INLINE f64v load_floats_widened(const float *from) { return *from; }
 SR_INLINE void store_high_words(uint32_t *to, u64v value) { *to = (uint32_t)(value >> 32); }

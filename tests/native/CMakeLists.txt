@@ -3,6 +3,10 @@
 add_executable(digests digests.c)
 target_link_libraries(digests PRIVATE core)
 
+add_executable(soft_fma soft_fma.c)
+target_compile_options(soft_fma PRIVATE ${exact_arithmetic})
+target_link_libraries(soft_fma PRIVATE core)
+
 option(EMULATE_AVX512 "Compile the AVX-512 kernels for AVX2, through SIMDe" OFF)
 if(EMULATE_AVX512)
   get_target_property(options kernels_avx2 COMPILE_OPTIONS)

@@ -1,14 +1,14 @@
-// Checksums of the float32 radius, sine, cosine and logarithm of all 2^32 words, on one instruction
-// set: a line for each run of 2^24. Every set must print the same.
+// Checksums of the float32 logarithm, both normals and the exponential of all 2^32 words, on one
+// instruction set: a line for each run of 2^24. Every set must print the same.
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "transforms.h"
 
 int main(void) {
-    static SR_ALIGNED uint32_t words[TILE], angles[TILE];
+    static SR_ALIGNED uint32_t words[TILE];
     static SR_ALIGNED float results[4][TILE];
-    static SR_ALIGNED sfu_inputs sfu;
+    sr_draw draw = {.scale = 0x3f800000};
     sr_arrange_roms();
     for (uint64_t run = 0; run < 256; run++) {
         uint64_t sums[4] = {0};
@@ -16,14 +16,12 @@ int main(void) {
             for (size_t i = 0; i < TILE; i++)
                 words[i] = (uint32_t)(start + i);
             polar32_stage(words, words, TILE, results[0], results[1]);
-            FOR_LANES (i, TILE)
-                store_f32(results[0] + i, sqrt32(load_f32(results[0] + i)));
-            begin_truncation();
-            phase_stage(results[1], 0, TILE, angles, sfu.arguments);
-            squares_stage(&sfu, 64, TILE, true);
-            sine_stage(&sr_host_roms.sine, &sfu, angles, TILE, results[1], results[2]);
-            end_truncation();
-            sr_draw draw = {.scale = 0x3f800000};
+            normal32(&(sr_tile){&draw,
+                                &sr_host_roms,
+                                TILE,
+                                {words, words},
+                                NULL,
+                                {(char *)results[1], (char *)results[2]}});
             exponential32(
                 &(sr_tile){&draw, &sr_host_roms, TILE, {words}, NULL, {(char *)results[3]}});
             for (int kind = 0; kind < 4; kind++) {
