@@ -1,9 +1,6 @@
 """What run.py times: our call, and the peers' calls for the same work."""
 
 import math
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -95,17 +92,32 @@ def generator() -> Iterator[Case]:
     yield case("inherited permutation", n, lambda rng: rng.permutation(n))
 
 
+def numpy_draw(name: str, n: int, options: dict[str, Any]) -> str | None:
+    """The same work as code on `rng`, a generator of NumPy's or Dask's, if they have the dtype."""
+    dtype = options["dtype"]
+    method = {
+        "normal": "standard_normal",
+        "uniform": "random",
+        "exponential": "standard_exponential",
+    }
+    if name == "randint":
+        return f"rng.integers({options['high']}, size={n}, dtype={dtype!r})"
+    if name not in method:
+        return f"rng.random({n}, dtype='f4') < 0.3"
+    return None if dtype in FLOATS[2:] else f"rng.{method[name]}({n}, dtype={dtype!r})"
+
+
 def elementwise_peers(name: str, n: int, options: dict[str, Any]) -> dict[str, Call]:
-    dtype, high = options["dtype"], options.get("high")
-    kind = torch.bool if name == "dropout_mask" else getattr(torch, dtype)
-    fill, numpy_draw = {
-        "normal": (torch.Tensor.normal_, lambda rng: rng.standard_normal(n, dtype)),
-        "uniform": (torch.Tensor.uniform_, lambda rng: rng.random(n, dtype)),
-        "exponential": (torch.Tensor.exponential_, lambda rng: rng.standard_exponential(n, dtype)),
-        "randint": (lambda t: t.random_(high), lambda rng: rng.integers(high, size=n, dtype=dtype)),
-    }.get(name, (lambda t: t.bernoulli_(0.3), lambda rng: rng.random(n, np.float32) < 0.3))
+    high, code = options.get("high"), numpy_draw(name, n, options)
+    kind = torch.bool if name == "dropout_mask" else getattr(torch, options["dtype"])
+    fill = {
+        "normal": torch.Tensor.normal_,
+        "uniform": torch.Tensor.uniform_,
+        "exponential": torch.Tensor.exponential_,
+        "randint": lambda t: t.random_(high),
+    }.get(name, lambda t: t.bernoulli_(0.3))
     peers: dict[str, Call] = {"torch": lambda: fill(torch.empty(n, dtype=kind))}
-    return peers | (on_numpy(numpy_draw) if dtype not in FLOATS[2:] else {})
+    return peers | (on_numpy(eval(f"lambda rng: {code}")) if code else {})
 
 
 def elementwise(dtypes: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -144,8 +156,9 @@ def draws(
 
 def parts() -> Iterator[Case]:
     n = 10**6
-    for name in ("normal", "uniform"):
-        function = getattr(sr, name)
+    for name, options in elementwise(FLOATS[:1]):
+        function = partial(getattr(sr, name), **options)
+        dtype = function(0, 1).dtype
         plain = {"our plain draw": partial(function, n, 1)}
         for what, draw in {
             "1000 x 1000 of 10^6 x 10^5": partial(
@@ -155,9 +168,9 @@ def parts() -> Iterator[Case]:
             "rows of 4": partial(function, (n // 4, 99), 1, index=np.s_[:, :4]),
             "a seed for each row of 16": partial(function, (n // 16, 16), np.arange(n // 16)),
             "transposed out": partial(
-                function, (1000, 1000), 1, out=np.empty((1000, 1000), "f4").T
+                function, (1000, 1000), 1, out=np.empty((1000, 1000), dtype).T
             ),
-            "strided out": partial(function, n, 1, out=np.empty(2 * n, "f4")[::2]),
+            "strided out": partial(function, n, 1, out=np.empty(2 * n, dtype)[::2]),
         }.items():
             yield Case(f"{name}, {what}", n, draw, plain)
 
@@ -207,47 +220,7 @@ def multinomial() -> Iterator[Case]:
             yield Case(f"{name}, {threads} thread(s)", rows * classes, draw, peers, threads)
 
 
-def interfaces() -> Iterator[Case]:
-    import dask.array
-
-    cuda = sr.CudaGenerator(1, gpu="H100")
-    for n in (1, 1009, 1_000_003, 30_000_001):
-        for name, options in elementwise(FLOATS[:1]):
-            what, peers = f"{label(name, options)}, {n}", elementwise_peers(name, n, options)
-            yield Case(
-                f"CudaGenerator {what}", n, partial(getattr(cuda, name), n, **options), peers
-            )
-            yield Case(f"cuda_rng {what}", n, peers["torch"], {"torch": peers["torch"]})
-    n, chunks = 30_000_001, 2**21
-    theirs = dask.array.random.default_rng(np.random.SFC64(1)).standard_normal(
-        n, dtype="f4", chunks=chunks
-    )
-    ours, peer = (
-        partial(a.sum().compute, scheduler="sync")
-        for a in (sr.dask.normal(n, 1, chunks=chunks), theirs)
-    )
-    yield Case(f"Dask normal and sum, {n}", n, ours, {"SFC64": peer})
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/noise.npy"
-        draw = f"np.random.default_rng(1).standard_normal({n}, 'f4')"
-        script = f"import numpy as np; np.save({path!r}, {draw})"
-        ours, peer = (
-            partial(subprocess.run, [sys.executable, *arguments], check=True)
-            for arguments in (
-                ["-m", "stateless_rng", "normal", str(n), "--seed=1", "-o", path],
-                ["-c", script],
-            )
-        )
-        yield Case(f"command line normal, {n}", n, ours, {"PCG64": peer})
-
-
 def sweep() -> Iterator[Case]:
     """Every draw and dtype, at odd sizes and around the default GPU's 159744 threads."""
     yield from draws((1, 37, 4099, 159_743, 159_746, 640_004, 3_000_008), FLOATS)
     yield from draws((100_000_007,))
-
-
-GROUPS = {
-    group.__name__: group
-    for group in (normals, generator, draws, parts, multinomial, interfaces, sweep)
-}

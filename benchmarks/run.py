@@ -8,13 +8,23 @@ import os
 import re
 from contextlib import AbstractContextManager, nullcontext
 
+import cases
+import interfaces
 import numpy as np
 import torch
-from cases import GROUPS, Case
+from cases import Case
 from timing import best_seconds, cpu_name
 
 import stateless_rng as sr
 from stateless_rng import _core
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(cases.normals, cases.generator, cases.draws, cases.parts, cases.multinomial),
+        *(interfaces.stateful, interfaces.dask, interfaces.command_line, cases.sweep),
+    )
+}
 
 
 def measure(case: Case) -> dict[str, float]:
