@@ -6,7 +6,9 @@
 
 // Below these lengths, starting a run costs more than gathering its elements.
 #define SHORTEST_GRID_RUN 56
-#define SHORTEST_PACKED_RUN 16
+#define SHORTEST_PACKED_RUN 11
+// A packed run draws the words between its elements too.
+#define WIDEST_PACKED_STEP 12
 
 // Draws the block at `counter` in `count` subsequences, which are as far apart as the run's
 // elements. Lane l goes to targets[l], unless that is NULL.
@@ -104,7 +106,7 @@ SR_INLINE void zip_items(const void *__restrict first, const void *__restrict se
 }
 
 // The words of n packs in the order of their elements.
-static const uint32_t *packed_words(walker *walk, uint64_t seed, sr_counter first, size_t n) {
+static uint32_t *packed_words(walker *walk, uint64_t seed, sr_counter first, size_t n) {
     word_tile *out = &walk->words, *spare = &walk->spare_words;
     if (walk->draw->width == 2) {
         words_across(seed, first, 1, n, FIRST_PLANES, spare, NULL);
@@ -151,10 +153,13 @@ static uint64_t fill_ordered_tile(walker *walk, const run *rest) {
     uint32_t width = packed ? draw->width : values_per_block(draw->transform);
     uint32_t unwanted = rest->start & (width - 1);
     sr_counter first = place_of(draw, &walk->piece, rest->start - unwanted).counter;
-    size_t packs = min_u64(divide_up(unwanted + rest->count, width), width > 4 ? TILE / 2 : TILE);
+    uint64_t step = rest->step, reach = unwanted + (rest->count - 1) * step + 1;
+    size_t packs = min_u64(divide_up(reach, width), width > 4 ? TILE / 2 : TILE);
     if (packed)
         packs = min_u64(packs, walk->piece.threads - first.subsequence);
-    size_t n = min_u64(packs * width - unwanted, rest->count);
+    size_t n = min_u64(packs * width, reach) - unwanted;
+    if (step > 1)
+        n = divide_up(n, step);
 
     bool direct = n == packs * width && can_write_directly(walk, packs, rest->stride);
     char *to = direct ? rest->out : (char *)&walk->values;
@@ -168,7 +173,10 @@ static uint64_t fill_ordered_tile(walker *walk, const run *rest) {
         tile->count = n;
         tile->values[0] = to;
         if (packed) {
-            tile->words[0] = packed_words(walk, rest->seed, first, packs) + unwanted;
+            uint32_t *words = packed_words(walk, rest->seed, first, packs) + unwanted;
+            for (size_t i = 1; step > 1 && i < n; i++)
+                words[i] = words[i * step];
+            tile->words[0] = words;
         } else {
             words_along(rest->seed, first, packs + (draw->skip != 0), STREAM, &walk->words,
                         &writes);
@@ -189,7 +197,7 @@ SR_INLINE bool is_gathered(const walker *walk, const run *rest) {
     if (walk->bands > 1 || walk->draw->layout == SR_SEQUENTIAL)
         return false;
     if (walk->draw->layout == SR_PACKED)
-        return rest->step != 1 || rest->count < SHORTEST_PACKED_RUN;
+        return rest->count < SHORTEST_PACKED_RUN || (uint64_t)rest->step > WIDEST_PACKED_STEP;
     return rest->count < SHORTEST_GRID_RUN ||
            (uint64_t)rest->step > walk->draw->gpu_threads / SHORTEST_GRID_RUN;
 }
