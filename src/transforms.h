@@ -169,6 +169,7 @@ SR_INLINE void normal32(const sr_tile *tile) {
 SR_STAGE void uniform32(const sr_draw *draw, const uint32_t *words, size_t n, char *out) {
     f32v range = splat_bits32(draw->scale), low = splat_bits32(draw->shift);
     f32v high = splat_bits32(draw->bound);
+    SR_UNROLL(4)
     FOR_LANES (i, n) {
         f32v value = scale_and_shift32(unit32(load_u32(words + i)), range, low);
         store_f32(out + 4 * i, select_f32(equal_mask32(value, high), low, value));
@@ -222,11 +223,13 @@ SR_INLINE void exponential32(const sr_tile *tile) {
 // 1 where a word is below the bound, which sr_describe found from the probability.
 SR_STAGE void below32(const sr_draw *draw, const uint32_t *words, size_t n, char *out) {
     u32v last = splat_u32((uint32_t)(draw->bound - 1)), one = splat_u32(draw->bound != 0);
+    SR_UNROLL(4)
     FOR_LANES (i, n)
         store_u32(out + 4 * i, MASK32(load_u32(words + i) <= last) & one);
 }
 
 SR_STAGE void chance(const uint32_t *words, const float *chances, size_t n, char *out) {
+    SR_UNROLL(4)
     FOR_LANES (i, n)
         store_u32(out + 4 * i, MASK32(unit32(load_u32(words + i)) <= load_f32(chances + i)) & 1);
 }
@@ -235,6 +238,7 @@ SR_STAGE void chance(const uint32_t *words, const float *chances, size_t n, char
 SR_STAGE void modulo32(const sr_draw *draw, const uint32_t *words, size_t n, char *out) {
     u32v span = splat_u32((uint32_t)draw->span);
     u32v inverse = splat_u32((uint32_t)(draw->span_inverse >> 32));
+    SR_UNROLL(4)
     FOR_LANES (i, n) {
         u32v word = load_u32(words + i), quotient, unused;
         multiply_wide(word, inverse, &quotient, &unused);

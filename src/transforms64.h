@@ -11,11 +11,15 @@ SR_INLINE f64v load_unit64(const uint32_t *const words[2], size_t i) {
 
 // Covers whole batches of 32-bit vectors, which the next stage reads.
 SR_STAGE void unit64_stage(const sr_tile tile, double *units, uint32_t *arguments) {
-    FOR_WIDE_LANES (i, divide_up(tile.count, BATCH * LANES) * BATCH * LANES) {
-        f64v unit = load_unit64(tile.words, i);
-        store_f64(units + i, unit);
-        store_high_words(arguments + i, double_bits(significand64(unit) + 1.0) >> 32 << 36);
-    }
+    size_t n = divide_up(tile.count, BATCH * LANES) * BATCH * LANES;
+    FOR_WIDE_BATCHES (i, n)
+        FOR_BATCH (j)
+            store_f64(WIDE_AT(units), load_unit64(tile.words, i + j * WIDE_LANES));
+    FOR_WIDE_BATCHES (i, n)
+        FOR_BATCH (j)
+            store_high_words(WIDE_AT(arguments),
+                             double_bits(significand64(load_f64(WIDE_AT(units))) + 1.0) >>
+                                 32 << 36);
 }
 
 SR_STAGE void reciprocal_stage(const sr_rom *__restrict rom, const sfu_inputs *sfu, size_t n,
