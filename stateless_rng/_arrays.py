@@ -8,6 +8,11 @@ from stateless_rng._tensors import ask_for_huge_pages, is_torch_tensor, view_of_
 from stateless_rng._types import Array, Tensor
 
 
+def exports_array(value: object) -> bool:
+    """From NumPy 2.6, its scalars and their classes have `__dlpack__` too."""
+    return hasattr(value, "__dlpack__") and not isinstance(value, (np.generic, type))
+
+
 def as_array(name: str, value: Tensor, brief: bool = False) -> Array:
     """An input as an array, sharing its memory where it has any. See view_of_tensor."""
     if type(value) is np.ndarray:
@@ -17,7 +22,7 @@ def as_array(name: str, value: Tensor, brief: bool = False) -> Array:
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
     try:
-        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        if exports_array(value) and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
         return np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -55,7 +60,7 @@ def writable_view(name: str, value: Tensor, brief: bool = False) -> Array:
         try:
             array = np.asarray(memoryview(value))
         except (BufferError, TypeError, ValueError):
-            if not hasattr(value, "__dlpack__"):
+            if not exports_array(value):
                 kind = type(value).__name__
                 raise TypeError(f"{name} must be an array or a tensor, not a {kind}") from None
             try:

@@ -22,7 +22,7 @@ from stateless_rng._draw cimport Draw, checked_dtype, start_draw
 import numpy as np
 
 from stateless_rng._arguments import is_sequence
-from stateless_rng._arrays import as_array
+from stateless_rng._arrays import as_array, exports_array
 from stateless_rng._draw import CORE_DTYPES
 from stateless_rng._dtypes import FLOATS, INTEGERS, WHOLE_NUMBERS, native
 from stateless_rng._gpus import DEFAULT_GPU
@@ -149,10 +149,7 @@ def bernoulli(shape, seed, offset=0, *, p=0.5, dtype=None, gpu=DEFAULT_GPU, out=
     cdef Draw draw = start_draw(
         shape, seed, offset, dtype, _BERNOULLI_DTYPES, gpu, out, index, device
     )
-    is_array = type(p) is not float and (
-        is_sequence(p) or (not draw.shape and hasattr(p, "__dlpack__"))
-    )
-    if is_array:
+    if type(p) is not float and (is_sequence(p) or (not draw.shape and exports_array(p))):
         draw.describe(_core.SR_BERNOULLI_EACH)
         return draw.run(_chances(p, draw, index))
     draw.describe(_core.SR_BERNOULLI, _probability(p))

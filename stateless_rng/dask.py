@@ -23,7 +23,7 @@ from stateless_rng._arguments import (
     checked_shape,
     is_sequence,
 )
-from stateless_rng._arrays import as_array
+from stateless_rng._arrays import as_array, exports_array
 from stateless_rng._gpus import DEFAULT_GPU
 from stateless_rng._types import Array, Seeds, Shape
 
@@ -70,7 +70,8 @@ def bernoulli(
 ) -> da.Array:
     """`stateless_rng.bernoulli`: p, dtype, gpu, device. An array `p` may be a Dask array."""
     p: Any = options.get("p")
-    if not is_sequence(p) and not (hasattr(p, "ndim") and checked_shape(shape) == ()):
+    is_array = isinstance(p, da.Array) or exports_array(p)
+    if not is_sequence(p) and not (is_array and checked_shape(shape) == ()):
         return _Source(_elementwise.bernoulli, shape, seed, offset, options).as_dask(chunks)
     del options["p"]
     source = _Source(_elementwise.bernoulli, shape, seed, offset, options)
@@ -140,8 +141,7 @@ class _Source:
 
 
 def _snapshot(name: str, value: Any) -> Any:
-    is_array = hasattr(value, "__dlpack__")
-    return as_array(name, value).copy() if is_array else copy.copy(value)
+    return as_array(name, value).copy() if exports_array(value) else copy.copy(value)
 
 
 def _chunk_of_chances(source: _Source, p: Array, block_info: Any = None) -> Array:

@@ -126,6 +126,13 @@ def test_the_ends_of_a_probability():
     assert sr.bernoulli(2, 16390493, p=[1, 1]).all()
 
 
+@pytest.mark.parametrize(("p", "offset"), [(0.5, 4), (np.float32(0.5), 4), (np.array(0.5), 12)])
+def test_only_an_array_is_a_probability_for_each_element(p, offset):
+    generator = sr.CudaGenerator(1, gpu="T4")
+    generator.bernoulli((), p=p)
+    assert generator.offset == offset
+
+
 def test_probabilities_may_be_overwritten_by_their_own_draw():
     p = sr.uniform(5000, 1)
     expected = sr.bernoulli(5000, 2, p=p[::-1].copy(), dtype="float32")
