@@ -56,14 +56,13 @@ static uint64_t fill_grid_sweep(walker *walk, const run *rest) {
     const sr_piece *piece = &walk->piece;
     sr_place first = place_of(walk->draw, piece, rest->start);
     uint32_t lanes = values_per_block(walk->draw->transform);
-    uint64_t columns = piece->threads,
-             first_column = first.counter.subsequence - piece->origin.subsequence;
-    uint64_t skipped = piece->origin.subsequence; // subsequences before the first column
+    uint64_t columns = piece->threads, skipped = 0; // subsequences before the first column
+    uint64_t first_column = first.counter.subsequence - piece->origin.subsequence;
     uint64_t in_piece = piece->start + piece->count - rest->start, step = rest->step;
     if (step > 1) {
         if (columns % step) // the next lane has the run's elements in other subsequences
             lanes = first.lane + 1;
-        skipped += first_column % step;
+        skipped = first_column % step;
         first_column /= step;
         columns = divide_up(columns - skipped, step);
         in_piece = divide_up(in_piece, step);
@@ -89,7 +88,8 @@ static uint64_t fill_grid_sweep(walker *walk, const run *rest) {
             uint64_t position = lane * columns + column - low;
             targets[lane] = position < count ? rest->out + (int64_t)position * rest->stride : NULL;
         }
-        sr_counter counter = {first.counter.block, skipped + column * step};
+        sr_counter counter = {first.counter.block,
+                              piece->origin.subsequence + skipped + column * step};
         fill_grid_columns(walk, rest, counter, end - column, targets);
         column = end;
     }

@@ -119,8 +119,8 @@ static uint64_t whole_rank(const podium *best, uint32_t category) {
     uint64_t element = best->row * job->classes + category, rank;
     sr_piece piece = piece_at(&job->noise, element);
     SR_ALIGNED word_tile tile;
-    const uint32_t *top,
-        *words = draw_words(job, place_of(&job->noise, &piece, element), 1, &tile, &top);
+    sr_place place = place_of(&job->noise, &piece, element);
+    const uint32_t *top, *words = draw_words(job, place, 1, &tile, &top);
     find_ranks(job, best->row, &category, words, top, 1, &rank);
     return rank;
 }
