@@ -1,6 +1,5 @@
 """Writing into live variables."""
 
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from stateless_rng._arrays import writable_view
 from stateless_rng._ema_shadows import Shadow, shadow_dtype
+from stateless_rng._tensors import mark_written
 from stateless_rng._types import Array, Tensor
 
 
@@ -38,15 +38,8 @@ def _fitting(label: str, view: Array, contents: Array) -> Array:
     return view
 
 
-def mark_all_written(variables: Sequence[Tensor]) -> None:
-    """Tell autograd of writes through views, so that it cannot use stale saved values."""
-    if torch := sys.modules.get("torch"):
-        tensors = [variable for variable in variables if isinstance(variable, torch.Tensor)]
-        torch.autograd.graph.increment_version(tensors)
-
-
 def assign(assignments: Sequence[Assignment]) -> None:
-    mark_all_written([assignment.variable for assignment in assignments])
+    mark_written(*(assignment.variable for assignment in assignments))
     with np.errstate(all="ignore"):  # narrowing may underflow
         for _, view, contents in assignments:
             view[...] = contents

@@ -15,6 +15,7 @@ import numpy as np
 
 from stateless_rng._array_files import SAFETENSORS_CODES, Stream, bytes_of, chunk_indexes
 from stateless_rng._arrays import as_array
+from stateless_rng._dtypes import native
 from stateless_rng._ema_archives import (
     RESERVED_KEYS,
     Archive,
@@ -68,7 +69,7 @@ def write_checkpoint(path: Path, state: dict[str, Any], variables: dict[str, Arr
             key = "".join(c if c.isprintable() else "_" for c in key)
         while key in streams or key in RESERVED_KEYS:
             key += "_"
-        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        dtype = native(array.dtype)
         if name_of(dtype) == "bfloat16" and not keeps_bfloat16:
             dtype = np.dtype(np.float32)
         place = {"key": key, "checksum": LARGEST_CHECKSUM}

@@ -17,7 +17,7 @@ import numpy as np
 
 from stateless_rng._arrays import as_array
 from stateless_rng._draw import CORE_DTYPES
-from stateless_rng._dtypes import FLOATS
+from stateless_rng._dtypes import FLOATS, native
 from stateless_rng._ema_naming import checked_name
 from stateless_rng._tensors import is_torch_tensor
 
@@ -38,7 +38,7 @@ def shadow_dtype(dtype):
     """16-bit floats are widened, or a small update would round away."""
     if dtype.name in ("float16", "bfloat16"):
         return np.dtype("float32")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    return native(dtype)
 
 
 cdef str label_of(str name, bint is_value):
@@ -56,7 +56,7 @@ cdef cnp.ndarray readable(str label, given, bint is_value):
     if name_of(array.dtype) not in CORE_DTYPES:
         found = type(given).__name__ if array.dtype == object else array.dtype
         raise TypeError(f"{label} must hold {', '.join(FLOATS)} or integers, not {found}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array.astype(native(array.dtype), copy=False)
 
 
 @cython.final

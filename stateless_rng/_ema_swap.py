@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from stateless_rng._arrays import writable_view
-from stateless_rng._ema_assignment import Assignment, assign, mark_all_written
+from stateless_rng._ema_assignment import Assignment, assign
 from stateless_rng._ema_blocks import copies
 from stateless_rng._ema_memory import placement
-from stateless_rng._tensors import is_torch_tensor
+from stateless_rng._tensors import is_torch_tensor, mark_written
 from stateless_rng._types import Array, Tensor
 
 
@@ -132,7 +132,7 @@ class Swaps:
             try:
                 still_held = {backup for held in self._held.values() for backup in held}
                 ended = [backup for backup in reversed(self.backups) if backup not in still_held]
-                mark_all_written([tensor for backup in ended for tensor, _, _ in backup.tensors])
+                mark_written(*(tensor for backup in ended for tensor, _, _ in backup.tensors))
                 for backup in ended:
                     try:
                         backup.put_back()

@@ -91,7 +91,8 @@ def ask_for_huge_pages(view):
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), MADV_HUGEPAGE)
 
 
-def mark_written(value):
-    """Tell autograd of a write through a view, so that it cannot use stale saved values."""
-    if is_torch_tensor(value) and not value.is_inference():
-        modules["torch"].autograd.graph.increment_version(value)
+def mark_written(*values):
+    """Tell autograd of writes through views, so that it cannot use stale saved values."""
+    tensors = [value for value in values if is_torch_tensor(value)]
+    if tensors:
+        modules["torch"].autograd.graph.increment_version(tensors)
