@@ -92,8 +92,8 @@ def generator() -> Iterator[Case]:
     yield case("inherited permutation", n, lambda rng: rng.permutation(n))
 
 
-def numpy_draw(name: str, n: int, options: dict[str, Any]) -> str | None:
-    """The same work as code on `rng`, a generator of NumPy's or Dask's, if they have the dtype."""
+def numpy_draw(name: str, n: int, options: dict[str, Any]) -> str:
+    """The same work as code on `rng`, a generator of NumPy's or Dask's."""
     dtype = options["dtype"]
     method = {
         "normal": "standard_normal",
@@ -104,7 +104,9 @@ def numpy_draw(name: str, n: int, options: dict[str, Any]) -> str | None:
         return f"rng.integers({options['high']}, size={n}, dtype={dtype!r})"
     if name not in method:
         return f"rng.random({n}, dtype='f4') < 0.3"
-    return None if dtype in FLOATS[2:] else f"rng.{method[name]}({n}, dtype={dtype!r})"
+    if dtype in FLOATS[2:]:
+        return f"rng.{method[name]}({n}, dtype='f4').astype({dtype!r})"
+    return f"rng.{method[name]}({n}, dtype={dtype!r})"
 
 
 def elementwise_peers(name: str, n: int, options: dict[str, Any]) -> dict[str, Call]:
@@ -117,7 +119,7 @@ def elementwise_peers(name: str, n: int, options: dict[str, Any]) -> dict[str, C
         "randint": lambda t: t.random_(high),
     }.get(name, lambda t: t.bernoulli_(0.3))
     peers: dict[str, Call] = {"torch": lambda: fill(torch.empty(n, dtype=kind))}
-    return peers | (on_numpy(eval(f"lambda rng: {code}")) if code else {})
+    return peers | on_numpy(eval(f"lambda rng: {code}"))
 
 
 def elementwise(dtypes: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -156,7 +158,7 @@ def draws(
 
 def parts() -> Iterator[Case]:
     n = 10**6
-    for name, options in elementwise(FLOATS[:1]):
+    for name, options in elementwise(FLOATS):
         function = partial(getattr(sr, name), **options)
         dtype = function(0, 1).dtype
         plain = {"our plain draw": partial(function, n, 1)}
@@ -172,7 +174,7 @@ def parts() -> Iterator[Case]:
             ),
             "strided out": partial(function, n, 1, out=np.empty(2 * n, dtype)[::2]),
         }.items():
-            yield Case(f"{name}, {what}", n, draw, plain)
+            yield Case(f"{label(name, options)}, {what}", n, draw, plain)
 
 
 def search_with_numpy(cdf: Any, samples: int) -> object:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from cases import FLOATS, Case, elementwise, elementwise_peers, label, numpy_draw
+from cases import FLOATS, Case, elementwise, elementwise_peers, label, numpy_draw, search_with_numpy
 from timing import Call
 
 import stateless_rng as sr
@@ -38,6 +38,15 @@ def stateful() -> Iterator[Case]:
         weights = sr.exponential(n, 2)
         peers = {"torch": partial(torch.multinomial, torch.from_numpy(weights), 1)}
         yield from both(f"multinomial, {n}", n, partial(cuda.multinomial, weights, 1), peers)
+        p = sr.uniform(n, 2)
+        peers = {"torch": partial(torch.bernoulli, torch.from_numpy(p))}
+        yield from both(f"bernoulli of an array, {n}", n, partial(cuda.bernoulli, n, p=p), peers)
+        cdf = np.linspace(0, 1, 1009, dtype=np.float32)[None]
+        ours, peers = (
+            partial(cuda.sample_multinomial, cdf, n),
+            {"NumPy": partial(search_with_numpy, cdf, n)},
+        )
+        yield Case(f"CudaGenerator sample_multinomial, {n}", n, ours, peers)
 
 
 def dask() -> Iterator[Case]:
@@ -47,10 +56,11 @@ def dask() -> Iterator[Case]:
     rng = dask.array.random.default_rng(np.random.SFC64(1))
 
     def total(make: Any) -> object:
-        return make().sum().compute(scheduler="sync")
+        array = make()
+        return array.sum(dtype="f4" if array.itemsize == 2 else None).compute(scheduler="sync")
 
     for n in (1009, 30_000_001):
-        for name, options in elementwise(FLOATS[:2]):
+        for name, options in elementwise(FLOATS):
             ours = partial(getattr(sr.dask, name), n, 1, **options)
             theirs = eval(f"lambda: {numpy_draw(name, n, options)}", {"rng": rng})
             peers: dict[str, Call] = {"Dask": partial(total, theirs)}
@@ -66,16 +76,19 @@ def command_line() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         path, table = f"{folder}/out.npy", f"{folder}/table.npy"
 
-        def case(what: str, n: int, arguments: list[str], code: str | None) -> Case:
+        def case(what: str, n: int, arguments: list[str], code: str) -> Case:
             setup = "import numpy as np; rng = np.random.Generator(np.random.SFC64(1))"
-            ours = python("-m", "stateless_rng", *arguments, "--seed=1", "-o", path)
+            output = path
+            if "bfloat16" in what:  # which NumPy must be taught, and .npy cannot name
+                setup, output = f"{setup}; import ml_dtypes", f"{folder}/out.safetensors"
+            ours = python("-m", "stateless_rng", *arguments, "--seed=1", "-o", output)
             script = python("-c", f"{setup}; np.save({path!r}, {code})")
             return Case(f"command line {what}, {n}", n, ours, {"SFC64": script})
 
         np.save(table, np.linspace(0, 1, 50257, dtype=np.float32))
         load = f"np.load({table!r})"
         for n in (1009, 10_000_019):
-            for name, options in elementwise(FLOATS[:2]):
+            for name, options in elementwise(FLOATS):
                 flags = [f"--{option}={value}" for option, value in options.items()]
                 yield case(
                     label(name, options), n, [name, str(n), *flags], numpy_draw(name, n, options)
